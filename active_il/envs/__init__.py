@@ -1,0 +1,1 @@
+"""Environments and the table of tasks."""

@@ -1,0 +1,50 @@
+"""Failures that a user can mend. The command line prints them as one message."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+import psutil
+
+
+class InputError(ValueError):
+    """A path, name, number or file is wrong. The message names the cause and the fix."""
+
+
+class TeacherError(RuntimeError):
+    """A teacher raised, or gave an answer that is no action."""
+
+
+class TeacherLeft(Exception):
+    """Raised by a teacher that will answer no more; training goes on without it."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest real one."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+def check_number(
+    name: str, value: object, low: float = 0, high: float = math.inf, *, whole: bool = False
+) -> None:
+    """Refuse anything but a finite number from `low` to `high`."""
+    if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
+        number = float(value)  # type: ignore[arg-type]
+        if math.isfinite(number) and low <= number <= high:
+            return
+    bounds = f" from {low:,} to {high:,}" if high < math.inf else f" of at least {low:,}"
+    kind = "a whole number" if whole else "a number"
+    raise InputError(f"{name} must be {kind}{bounds if low > -math.inf else ''}, not {value!r}")
+
+
+def check_memory(what: str, n_bytes: int, fix: str) -> None:
+    """Refuse now what would be killed for memory hours later."""
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        raise InputError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free; {fix}"
+        )

@@ -1,0 +1,1 @@
+"""Configs, run folders, single runs and sweeps."""

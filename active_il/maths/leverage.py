@@ -1,0 +1,55 @@
+"""Leverage: how far a row lies from the rows seen so far (Subramanian et al., Eq. 3 and 4).
+
+The kernels are compiled, so that the linear learner's loop can call them, and they skip zero
+features. `inverse` is (ridge * I + X'X)^-1, symmetric and in float64.
+"""
+
+import numpy as np
+from numba import njit
+
+
+def gram_inverse(rows: np.ndarray, ridge: float) -> np.ndarray:
+    """The inverse for a whole matrix of rows at once; with no rows, the starting inverse."""
+    rows = rows.astype(np.float64)
+    inverse = np.linalg.inv(rows.T @ rows + ridge * np.eye(rows.shape[1]))
+    return (inverse + inverse.T) / 2
+
+
+@njit(cache=True)
+def project(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
+    """Write inverse @ x to `out` and return h = x @ inverse @ x.
+
+    h is the leverage of a row that is in the data. A new row would have h / (1 + h).
+    """
+    out[:] = 0.0
+    for i in range(len(x)):
+        if x[i] != 0.0:
+            for j in range(len(x)):
+                out[j] += x[i] * inverse[i, j]
+    h = 0.0
+    for i in range(len(x)):
+        h += x[i] * out[i]
+    return max(h, 0.0)
+
+
+@njit(cache=True)
+def add_row(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
+    """Sherman-Morrison (Eq. 4), in place. `out` and the result are `project`'s from before."""
+    h = project(inverse, x, out)
+    shrink = 1.0 / (1.0 + h)
+    for i in range(len(x)):
+        if out[i] != 0.0:
+            for j in range(len(x)):
+                # Multiplied in this order, the inverse stays exactly symmetric.
+                inverse[i, j] -= out[i] * out[j] * shrink
+    return h
+
+
+@njit(cache=True)
+def leverages(inverse: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`project`'s h for each row."""
+    out = np.empty(len(inverse))
+    result = np.empty(len(rows))
+    for i in range(len(rows)):
+        result[i] = project(inverse, rows[i], out)
+    return result

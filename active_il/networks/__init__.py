@@ -1,0 +1,1 @@
+"""Q-networks with one output for each action and each teacher."""

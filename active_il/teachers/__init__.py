@@ -1,0 +1,1 @@
+"""Teachers, and the panel through which every one of them is asked."""

@@ -1,0 +1,182 @@
+"""The panel: the only code that calls a teacher, so that no call escapes counting or the log."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from active_il.envs.adapt import match_layout
+from active_il.envs.observations import Obs, take
+from active_il.errors import InputError, TeacherError, TeacherLeft, check_number
+from active_il.teachers.advice import INHERITED, AdviceLog, Answer, Outcome
+from active_il.teachers.teacher import Advisor
+
+
+@dataclass
+class Seat:
+    """A teacher's place on the panel. It has no advisor once the teacher has left."""
+
+    name: str
+    cost: float
+    termination: float = 1.0
+    advisor: Advisor | None = None
+
+
+class Panel:
+    """Teachers, their prices, the shared budget and the log. Actions here count from 0."""
+
+    def __init__(self, seats: Sequence[Seat], budget: int | None, log: AdviceLog) -> None:
+        if budget is not None:
+            check_number("the query budget", budget, whole=True)
+        assert isinstance(log.action_space, spaces.Discrete)
+        self.seats, self.budget, self.log = list(seats), budget, log
+        self._actions = log.action_space
+        # The log is the ledger, so answers bought after the last checkpoint count too.
+        charged = [question.cost for question in log.questions if question.charged]
+        self.n_queries = len(charged)
+        self.total_cost = math.fsum(charged)
+
+    @property
+    def remaining(self) -> float:
+        return math.inf if self.budget is None else max(self.budget - self.n_queries, 0)
+
+    def available(self) -> np.ndarray:
+        """Which teachers can be asked now."""
+        solvent = self.remaining > 0
+        return np.array([solvent and seat.advisor is not None for seat in self.seats], bool)
+
+    def ask(
+        self, teacher: int, obs: Obs, envs: np.ndarray, step: int, masks: np.ndarray | None = None
+    ) -> list[Answer]:
+        """Buy answers for the rows `envs` of a batch, as far as budget and teacher go."""
+        seat = self.seats[teacher]
+        if seat.advisor is None:
+            return []
+        act, envs = seat.advisor.act, envs[: int(min(len(envs), self.remaining))]
+        size = max(len(envs), 1) if seat.advisor.batched else 1
+        answers: list[Answer] = []
+        for start in range(0, len(envs), size):
+            rows = envs[start : start + size]
+            allowed = None if masks is None else masks[rows]
+            answers += self._buy(seat, take(obs, rows), rows, step, act, allowed)
+            if seat.advisor is None:
+                break
+        return answers
+
+    def ask_with(
+        self, teacher: int, obs: Obs, step: int, choose: Callable[[], Any | None]
+    ) -> Answer | None:
+        """Buy one action of a demonstration, for which `choose` needs more than the observation.
+
+        `choose` returns None to end the demonstration, which costs nothing.
+        """
+        seat = self.seats[teacher]
+        if self.remaining == 0:
+            return None
+        with self._asking(seat, [obs], [0], step) as (question,):
+            action = self._call(seat, choose)
+            if action is not None and action is not _LEFT:
+                self._settle(seat, question, action, None)
+        return question if question.action >= 0 else None
+
+    def record_outcome(
+        self, answer: Answer, reward: float, terminated: bool, truncated: bool, next_obs: Obs
+    ) -> None:
+        packed = self.log.pack(next_obs)
+        self.log.write_outcome(answer, Outcome(reward, bool(terminated), bool(truncated), packed))
+
+    def inherit(self, earlier: AdviceLog, name: object) -> None:
+        """Copy earlier advice into the log at no cost. Answers already there are not repeated."""
+        if earlier.action_space != self._actions:
+            raise InputError(
+                f"{name} advises on {earlier.action_space} but the environment has {self._actions}"
+            )
+        convert = match_layout(earlier.observation_space, self.log.observation_space, name)
+
+        def repack(packed: bytes) -> bytes:
+            return self.log.pack(convert(earlier.unpack(packed)))
+
+        known = Counter((answer.packed_obs, answer.action) for answer in self.log.answers)
+        for answer in earlier.answers:
+            packed = repack(answer.packed_obs)
+            if known[packed, answer.action] > 0:
+                known[packed, answer.action] -= 1
+                continue
+            copy = replace(answer, step=INHERITED, cost=0.0, packed_obs=packed, outcome=None)
+            self.log.write_question(copy)
+            if outcome := answer.outcome:
+                self.log.write_outcome(copy, replace(outcome, packed_obs=repack(outcome.packed_obs)))
+
+    def _buy(
+        self,
+        seat: Seat,
+        obs: Obs,
+        envs: np.ndarray,
+        step: int,
+        act: Callable[[Obs, np.ndarray | None], Any],
+        masks: np.ndarray | None,
+    ) -> list[Answer]:
+        rows = [take(obs, i) for i in range(len(envs))]
+        with self._asking(seat, rows, envs.tolist(), step) as questions:
+            actions = self._call(seat, lambda: act(obs, masks))
+            if actions is _LEFT:
+                return []
+            for i, (question, action) in enumerate(zip(questions, actions, strict=True)):
+                self._settle(seat, question, action, None if masks is None else masks[i])
+        return questions
+
+    @contextmanager
+    def _asking(
+        self, seat: Seat, observations: list[Obs], envs: list[int], step: int
+    ) -> Iterator[list[Answer]]:
+        """Log questions ahead of the call, and withdraw those that it leaves unanswered."""
+        questions: list[Answer] = []
+        try:
+            for obs, env in zip(observations, envs, strict=True):
+                question = Answer(seat.name, step, env, seat.cost, self.log.pack(obs))
+                questions.append(self.log.write_question(question))
+            yield questions
+        finally:
+            for question in questions:
+                if question.action < 0:
+                    self.log.write_answer(question, None)
+
+    def _call(self, seat: Seat, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except TeacherLeft:
+            seat.advisor = None
+            return _LEFT
+        except Exception as error:
+            kind = type(error).__name__
+            raise TeacherError(f"teacher {seat.name!r} raised {kind}: {error}") from error
+
+    def _settle(self, seat: Seat, question: Answer, action: Any, mask: np.ndarray | None) -> None:
+        index = action_index(action, self._actions, seat.name)
+        if mask is not None and not mask[index]:
+            raise TeacherError(f"teacher {seat.name!r} answered {action!r}, which is masked here")
+        self.log.write_answer(question, index)
+        self.n_queries += 1
+        self.total_cost += seat.cost
+
+
+_LEFT = object()
+
+
+def action_index(action: Any, space: spaces.Discrete, teacher: str) -> int:
+    """A teacher's answer as an index from 0. Any whole number will do: 1, 1.0, True, array([1])."""
+    try:
+        value = action.item() if hasattr(action, "item") else action
+    except (ValueError, RuntimeError):
+        value = None
+    first, last = int(space.start), int(space.start + space.n - 1)
+    if isinstance(value, int | float) and first <= value <= last and value == int(value):
+        return int(value) - first
+    raise TeacherError(
+        f"teacher {teacher!r} answered {action!r}; an action is a whole number from {first} to {last}"
+    )

@@ -1,0 +1,48 @@
+"""A teacher with its price, and the form that every source of advice takes once loaded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from active_il.envs.observations import Obs, batch_of_one
+from active_il.errors import check_number
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """A source of advice with its own terms.
+
+    :param source: anything `load_teacher` takes
+    :param cost: the price of each advised action, in reward; by default the learner's `query_cost`
+    :param termination: the chance that its turn ends after each step; 1 is one-step advice
+    :param name: what messages and the advice log call it
+    """
+
+    source: Any
+    cost: float | None = None
+    termination: float = 1.0
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cost is not None:
+            check_number("a teacher's cost", self.cost)
+        check_number("a teacher's termination", self.termination, 0, 1)
+
+
+@dataclass(frozen=True)
+class Advisor:
+    """A loaded teacher. Calling it maps one observation to an action.
+
+    :param act: maps a batch of observations, and the batch's action masks or None, to actions
+    :param batched: whether one call for many observations is faster. Other advisors are asked one
+        observation at a time, so that each answer is logged before the next question.
+    """
+
+    name: str
+    act: Callable[[Obs, np.ndarray | None], Sequence[Any] | np.ndarray]
+    batched: bool = True
+
+    def __call__(self, obs: Obs) -> Any:
+        return self.act(batch_of_one(obs), None)[0]
