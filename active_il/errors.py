@@ -2,10 +2,9 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
-
-import psutil
 
 
 class InputError(ValueError):
@@ -18,6 +17,25 @@ class TeacherError(RuntimeError):
 
 class TeacherLeft(Exception):
     """Raised by a teacher that will answer no more; training goes on without it."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run at a point where its state is whole."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
+@contextmanager
+def teacher_errors(name: str) -> Iterator[None]:
+    """Put the teacher's name on whatever it raises."""
+    try:
+        yield
+    except TeacherLeft:
+        raise
+    except Exception as error:
+        raise TeacherError(f"teacher {name!r} raised {type(error).__name__}: {error}") from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
@@ -43,6 +61,8 @@ def check_number(
 
 def check_memory(what: str, n_bytes: int, fix: str) -> None:
     """Refuse now what would be killed for memory hours later."""
+    import psutil
+
     free = psutil.virtual_memory().available
     if n_bytes > free:
         raise InputError(

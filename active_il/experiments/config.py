@@ -39,52 +39,68 @@ _LISTS = ("teacher", "cost", "termination", "advice")
 _TYPES = {"stop_when_solved": bool, "match_teacher": bool, "learner": dict, "env": dict}
 
 
+def _key(default: Any, about: str) -> Any:
+    return field(default=default, metadata={"help": about})
+
+
 @dataclass(frozen=True)
 class Config:
-    task: str
-    """cartpole, pong, pong-sticky, gridworld, frogger1x, frogger2x, frogger4x or a Gymnasium id."""
-    teacher: tuple[str, ...] = ()
-    """A checkpoint, a run or RL Zoo folder, a bundled name (cartpole, pong), hf:owner/repo,
-    module:function, oracle, human or random. Repeat it for several teachers."""
-    cost: tuple[float, ...] = ()
-    """The price of an advised action, in reward: one for all teachers or one each (0.01)."""
-    termination: tuple[float, ...] = ()
-    """The chance that a teacher's turn ends after each step: one for all or one each (1)."""
-    noise: float = 0.0
-    """The share of the teachers' answers that are replaced by random actions."""
-    budget: int | None = None
-    """The most queries the run may make, restarts included (by default the task's)."""
-    method: str | None = None
-    """Deep: query (default), query-paper, dqn, early, random, ask-for-help, dagger, dqfd, air.
-    Linear: efd (default), efd-paper, epsilon-greedy, softmax, lfd, td-error, leverage."""
-    steps: int | None = None
-    """The most environment steps (by default the task's)."""
-    episodes: int | None = None
-    """The most episodes, for the linear methods (by default the task's)."""
-    seed: int = 0
-    """Seeds the learner, the environments and the evaluations."""
-    device: str = "auto"
-    """auto, cpu, cuda or cuda:N."""
-    advice: tuple[str, ...] = ()
-    """Earlier advice to start from, at no cost: a run folder, an advice log or minari:ID."""
-    n_envs: int | None = None
-    """Environments stepped together (8 for Atari, otherwise 1)."""
-    threshold: float | None = None
-    """The score that counts as solved (by default the task's)."""
-    match_teacher: bool = False
-    """Count as solved 90 percent of the first teacher's margin over random play."""
-    stop_when_solved: bool = True
-    """Stop as soon as the task is solved."""
-    eval_every: int | None = None
-    """Steps between evaluations, or episodes for the linear methods. 0: only at the end."""
-    checkpoint_seconds: float = 30.0
-    """The least time between checkpoints."""
-    learner: dict[str, Any] = field(default_factory=dict)
-    """Arguments of QueryDQN or EfD, each as KEY=VALUE, such as gamma=0.98."""
-    env: dict[str, Any] = field(default_factory=dict)
-    """Arguments of the environment, each as KEY=VALUE."""
-    out: str | None = None
-    """The run folder (by default a new one under runs/)."""
+    task: str = field(
+        metadata={
+            "help": "cartpole, pong, pong-sticky, gridworld, frogger1x, frogger2x, frogger4x or a Gymnasium "
+            "id."
+        }
+    )
+    teacher: tuple[str, ...] = _key(
+        (),
+        "A checkpoint, a run or RL Zoo folder, a bundled name (cartpole, pong), hf:owner/repo, "
+        "module:function, oracle, human or random. Repeat it for several teachers.",
+    )
+    cost: tuple[float, ...] = _key(
+        (), "The price of an advised action, in reward: one for all teachers or one each (0.01)."
+    )
+    termination: tuple[float, ...] = _key(
+        (), "The chance that a teacher's turn ends after each step: one for all or one each (1)."
+    )
+    noise: float = _key(
+        0.0, "The share of the teachers' answers that are replaced by random actions."
+    )
+    budget: int | None = _key(
+        None, "The most queries the run may make, restarts included (by default the task's)."
+    )
+    method: str | None = _key(
+        None,
+        "Deep: query (default), query-paper, dqn, early, random, ask-for-help, dagger, dqfd, "
+        "air. Linear: efd (default), efd-paper, epsilon-greedy, softmax, lfd, td-error, "
+        "leverage.",
+    )
+    steps: int | None = _key(None, "The most environment steps (by default the task's).")
+    episodes: int | None = _key(
+        None, "The most episodes, for the linear methods (by default the task's)."
+    )
+    seed: int = _key(0, "Seeds the learner, the environments and the evaluations (0).")
+    device: str = _key("auto", "auto, cpu, cuda or cuda:N.")
+    advice: tuple[str, ...] = _key(
+        (), "Earlier advice to start from, at no cost: a run folder, an advice log or minari:ID."
+    )
+    n_envs: int | None = _key(None, "Environments stepped together (8 for Atari, otherwise 1).")
+    threshold: float | None = _key(None, "The score that counts as solved (by default the task's).")
+    match_teacher: bool = _key(
+        False, "Count as solved 90 percent of the first teacher's margin over random play."
+    )
+    stop_when_solved: bool = _key(True, "Stop as soon as the task is solved.")
+    eval_every: int | None = _key(
+        None, "Steps between evaluations, or episodes for the linear methods. 0: only at the end."
+    )
+    checkpoint_seconds: float = _key(30.0, "The least time between checkpoints (30).")
+    learner: dict[str, Any] = field(
+        default_factory=dict,
+        metadata={"help": "Arguments of QueryDQN or EfD, each as KEY=VALUE, such as gamma=0.98."},
+    )
+    env: dict[str, Any] = field(
+        default_factory=dict, metadata={"help": "Arguments of the environment, each as KEY=VALUE."}
+    )
+    out: str | None = _key(None, "The run folder (by default a new one under runs/).")
 
     def __post_init__(self) -> None:
         for key, value in vars(self).items():
@@ -121,7 +137,9 @@ class Config:
             key = typed.replace("-", "_")
             if key == "version":
                 if value != VERSION:
-                    raise InputError(f"config version {value!r} needs a later active_il; upgrade it")
+                    raise InputError(
+                        f"config version {value!r} needs a later active_il; upgrade it"
+                    )
                 continue
             if key not in known:
                 raise unknown("key", typed, known)

@@ -13,7 +13,7 @@ import struct
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +28,7 @@ from active_il.envs.observations import (
     leaves,
     space_from_data,
     space_to_data,
+    take,
 )
 from active_il.errors import InputError
 from active_il.storage.archive import check_format
@@ -90,7 +91,7 @@ class AdviceLog:
         self.answers: list[Answer] = []
         self.path = None if path is None else Path(path)
         self._layout = layout_of(observation_space)
-        self._obs_bytes = sum(math.prod(s) * dtype.itemsize for s, dtype in self._layout.values())
+        self.obs_bytes = sum(math.prod(s) * dtype.itemsize for s, dtype in self._layout.values())
         self._compressor = zstandard.ZstdCompressor(level=1)
         self._decompressor = zstandard.ZstdDecompressor()
         self._synced = time.monotonic()
@@ -147,16 +148,26 @@ class AdviceLog:
         return self._compressor.compress(b"".join(array.tobytes() for array in arrays))
 
     def unpack(self, packed: bytes) -> Obs:
+        return take(self.from_rows(self.unpack_bytes([packed])), 0)
+
+    def unpack_bytes(self, packed: list[bytes]) -> np.ndarray:
+        """One row of bytes for each packed observation."""
+        rows = np.empty((len(packed), self.obs_bytes), np.uint8)
         try:
-            data = self._decompressor.stream_reader(packed).read(self._obs_bytes + 1)
-        except zstandard.ZstdError:
-            data = b""
-        if len(data) != self._obs_bytes:
-            raise InputError("the advice is damaged: an observation does not fit its space")
-        parts, offset = {}, 0
+            for row, data in zip(rows, packed, strict=True):
+                if self._decompressor.stream_reader(data).readinto(row.data) != self.obs_bytes:
+                    raise zstandard.ZstdError("too short")
+        except zstandard.ZstdError as error:
+            raise InputError(f"the advice holds a damaged observation: {error}") from error
+        return rows
+
+    def from_rows(self, rows: np.ndarray) -> Obs:
+        """Rows of bytes as a batch of observations."""
+        parts, start = {}, 0
         for key, (shape, dtype) in self._layout.items():
-            parts[key] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
-            offset += parts[key].nbytes
+            end = start + math.prod(shape) * dtype.itemsize
+            parts[key] = np.ascontiguousarray(rows[:, start:end]).view(dtype).reshape(-1, *shape)
+            start = end
         return from_leaves(parts)
 
     def write_question(self, question: Answer) -> Answer:
@@ -182,6 +193,13 @@ class AdviceLog:
         self._append_record(_IS_OUTCOME, head + outcome.packed_obs)
         answer.outcome = outcome
 
+    def extend(self, other: "AdviceLog") -> None:
+        """Copy another log of the same spaces, charges and all."""
+        for question in other.questions:
+            copy = self.write_question(replace(question, outcome=None))
+            if question.outcome is not None:
+                self.write_outcome(copy, question.outcome)
+
     def episodes(self) -> list[list[Answer]]:
         """The answers whose outcome is known, as runs of consecutive steps."""
         runs: list[list[Answer]] = []
@@ -190,7 +208,12 @@ class AdviceLog:
             if answer.outcome is None:
                 continue
             last = latest[answer.env][-1].outcome if answer.env in latest else None
-            if not last or last.terminated or last.truncated or last.packed_obs != answer.packed_obs:
+            if (
+                not last
+                or last.terminated
+                or last.truncated
+                or last.packed_obs != answer.packed_obs
+            ):
                 runs.append([])
                 latest[answer.env] = runs[-1]
             latest[answer.env].append(answer)

@@ -12,9 +12,11 @@ from gymnasium import spaces
 
 from active_il.envs.adapt import match_layout
 from active_il.envs.observations import Obs, take
-from active_il.errors import InputError, TeacherError, TeacherLeft, check_number
+from active_il.errors import InputError, TeacherError, TeacherLeft, check_number, teacher_errors
 from active_il.teachers.advice import INHERITED, AdviceLog, Answer, Outcome
 from active_il.teachers.teacher import Advisor
+
+DEFAULT_COST = 0.01
 
 
 @dataclass
@@ -33,13 +35,17 @@ class Panel:
     def __init__(self, seats: Sequence[Seat], budget: int | None, log: AdviceLog) -> None:
         if budget is not None:
             check_number("the query budget", budget, whole=True)
+        self.seats, self.budget = list(seats), budget
+        self.use_log(log)
+
+    def use_log(self, log: AdviceLog) -> None:
+        """The log is the ledger, so answers bought after the last checkpoint count too."""
         assert isinstance(log.action_space, spaces.Discrete)
-        self.seats, self.budget, self.log = list(seats), budget, log
-        self._actions = log.action_space
-        # The log is the ledger, so answers bought after the last checkpoint count too.
+        self.log, self._actions = log, log.action_space
         charged = [question.cost for question in log.questions if question.charged]
         self.n_queries = len(charged)
         self.total_cost = math.fsum(charged)
+        self.logged_at = 0, self.n_queries
 
     @property
     def remaining(self) -> float:
@@ -49,6 +55,21 @@ class Panel:
         """Which teachers can be asked now."""
         solvent = self.remaining > 0
         return np.array([solvent and seat.advisor is not None for seat in self.seats], bool)
+
+    def terms(self) -> dict[str, Any]:
+        """What a saved model keeps of the panel: all but the teachers themselves."""
+        seats = [{"name": s.name, "cost": s.cost, "termination": s.termination} for s in self.seats]
+        spent = {"n_queries": self.n_queries, "total_cost": self.total_cost}
+        return {"seats": seats, "budget": self.budget} | spent
+
+    def record(self, record: Callable[[str, float], None], step: int) -> None:
+        """Log the totals, and the queries for each step since the last call."""
+        record("teacher/queries", self.n_queries)
+        record("teacher/cost", self.total_cost)
+        last_step, last_queries = self.logged_at
+        if step > last_step:
+            record("teacher/query_rate", (self.n_queries - last_queries) / (step - last_step))
+        self.logged_at = step, self.n_queries
 
     def ask(
         self, teacher: int, obs: Obs, envs: np.ndarray, step: int, masks: np.ndarray | None = None
@@ -90,13 +111,17 @@ class Panel:
         packed = self.log.pack(next_obs)
         self.log.write_outcome(answer, Outcome(reward, bool(terminated), bool(truncated), packed))
 
-    def inherit(self, earlier: AdviceLog, name: object) -> None:
-        """Copy earlier advice into the log at no cost. Answers already there are not repeated."""
+    def check_fit(self, earlier: AdviceLog, name: object) -> Callable[[Obs], Obs]:
+        """Refuse advice for another environment. Returns what converts its observations."""
         if earlier.action_space != self._actions:
             raise InputError(
                 f"{name} advises on {earlier.action_space} but the environment has {self._actions}"
             )
-        convert = match_layout(earlier.observation_space, self.log.observation_space, name)
+        return match_layout(earlier.observation_space, self.log.observation_space, name)
+
+    def inherit(self, earlier: AdviceLog, name: object) -> None:
+        """Copy earlier advice into the log at no cost. Answers already there are not repeated."""
+        convert = self.check_fit(earlier, name)
 
         def repack(packed: bytes) -> bytes:
             return self.log.pack(convert(earlier.unpack(packed)))
@@ -110,7 +135,9 @@ class Panel:
             copy = replace(answer, step=INHERITED, cost=0.0, packed_obs=packed, outcome=None)
             self.log.write_question(copy)
             if outcome := answer.outcome:
-                self.log.write_outcome(copy, replace(outcome, packed_obs=repack(outcome.packed_obs)))
+                self.log.write_outcome(
+                    copy, replace(outcome, packed_obs=repack(outcome.packed_obs))
+                )
 
     def _buy(
         self,
@@ -148,13 +175,11 @@ class Panel:
 
     def _call(self, seat: Seat, call: Callable[[], Any]) -> Any:
         try:
-            return call()
+            with teacher_errors(seat.name):
+                return call()
         except TeacherLeft:
             seat.advisor = None
             return _LEFT
-        except Exception as error:
-            kind = type(error).__name__
-            raise TeacherError(f"teacher {seat.name!r} raised {kind}: {error}") from error
 
     def _settle(self, seat: Seat, question: Answer, action: Any, mask: np.ndarray | None) -> None:
         index = action_index(action, self._actions, seat.name)

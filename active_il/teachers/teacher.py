@@ -18,17 +18,20 @@ class Teacher:
     :param cost: the price of each advised action, in reward; by default the learner's `query_cost`
     :param termination: the chance that its turn ends after each step; 1 is one-step advice
     :param name: what messages and the advice log call it
+    :param noise: the share of its answers that are replaced by random actions
     """
 
     source: Any
     cost: float | None = None
     termination: float = 1.0
     name: str | None = None
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
         if self.cost is not None:
             check_number("a teacher's cost", self.cost)
         check_number("a teacher's termination", self.termination, 0, 1)
+        check_number("a teacher's noise", self.noise, 0, 1)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,3 @@
+from active_il.cli.main import main
+
+raise SystemExit(main())

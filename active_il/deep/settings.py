@@ -1,0 +1,124 @@
+"""The learner's settings beyond SB3's, and its two sets of defaults: images and vectors."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+from active_il.errors import InputError, check_number, unknown
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Keyword arguments of `QueryDQN`. docs/query-dqn.md describes each."""
+
+    exploration_steps: int
+    imitation_weight: float
+    imitation_batch: int
+    imitation_temperature: float
+    advice_worth: float
+    bonus: float
+    ridge: float
+    shift: int
+    help_gap: float
+    pretrain_updates: int
+    ask_probability: float = 0.1
+    clip_rewards: bool = False
+    scale_rewards: bool = True
+    bfloat16: bool = False
+    x: Any = None
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if item.type is Any:
+                continue
+            if item.type is not bool:
+                low = 1e-9 if item.name in ("ridge", "imitation_temperature") else 0
+                check_number(item.name, value, low, whole=item.type is int)
+            elif not isinstance(value, bool):
+                raise InputError(f"{item.name} must be true or false, not {value!r}")
+
+
+_SHARED: dict[str, Any] = {
+    "buffer_size": 100_000,
+    "gamma": 0.99,
+    "gradient_steps": 1,
+    "tau": 1.0,
+    "exploration_initial_eps": 1.0,
+    "exploration_final_eps": 0.01,
+    "max_grad_norm": 10.0,
+    "imitation_temperature": 0.05,
+    "ridge": 1.0,
+}
+IMAGES = _SHARED | {
+    "learning_rate": 5e-4,
+    "learning_starts": 400,
+    "batch_size": 32,
+    "train_freq": 8,
+    "n_steps": 3,
+    "target_update_interval": 2_000,
+    "exploration_steps": 30_000,
+    "imitation_weight": 0.05,
+    "imitation_batch": 16,
+    "advice_worth": 100.0,
+    "bonus": 0.1,
+    "shift": 0,
+    "help_gap": 0.2,
+    "pretrain_updates": 1_000,
+    "bfloat16": True,
+}
+VECTORS = _SHARED | {
+    "learning_rate": 1e-3,
+    "learning_starts": 16,
+    "batch_size": 64,
+    "train_freq": 2,
+    "n_steps": 3,
+    "target_update_interval": 100,
+    "exploration_steps": 2_000,
+    "imitation_weight": 1.0,
+    "imitation_batch": 32,
+    "advice_worth": 20.0,
+    "bonus": 0.1,
+    "shift": 0,
+    "help_gap": 0.2,
+    "pretrain_updates": 500,
+}
+
+# The lowest and highest value of SB3's numeric arguments, and whether they are whole.
+_RANGES: dict[str, tuple[float, float, bool]] = {
+    "buffer_size": (1, math.inf, True),
+    "learning_starts": (0, math.inf, True),
+    "batch_size": (1, 2**16, True),
+    "tau": (0, 1, False),
+    "gamma": (0, 1, False),
+    "gradient_steps": (-1, math.inf, True),
+    "n_steps": (1, math.inf, True),
+    "target_update_interval": (1, math.inf, True),
+    "exploration_initial_eps": (0, 1, False),
+    "exploration_final_eps": (0, 1, False),
+    "max_grad_norm": (0, math.inf, False),
+}
+SB3_NAMES = (*_RANGES, "learning_rate", "train_freq")
+EXTRA_NAMES = tuple(item.name for item in fields(Extras))
+
+
+def resolve(given: dict[str, Any], defaults: dict[str, Any]) -> tuple[dict[str, Any], Extras]:
+    """SB3's arguments and the extras, with each None replaced by its default, and checked."""
+    for name in given.keys() - {*SB3_NAMES, *EXTRA_NAMES}:
+        raise unknown("argument", name, [*SB3_NAMES, *EXTRA_NAMES, "policy_kwargs", "teachers"])
+    values = defaults | {name: value for name, value in given.items() if value is not None}
+    for name, (low, high, whole) in _RANGES.items():
+        if whole and isinstance(values[name], float) and values[name].is_integer():
+            values[name] = int(values[name])
+        if (name, values[name]) != ("max_grad_norm", math.inf):
+            check_number(name, values[name], low, high, whole=whole)
+    if not callable(values["learning_rate"]):
+        check_number("learning_rate", values["learning_rate"])
+    frequency = values["train_freq"]
+    frequency = tuple(frequency) if isinstance(frequency, tuple | list) else (frequency, "step")
+    check_number("train_freq", frequency[0], 1, whole=True)
+    if frequency[1:] not in (("step",), ("episode",)):
+        raise InputError(f"train_freq counts in 'step' or 'episode', not {frequency[1:]}")
+    values["train_freq"] = frequency
+    extras = Extras(**{name: values[name] for name in EXTRA_NAMES if name in values})
+    return {name: values[name] for name in SB3_NAMES}, extras

@@ -1,0 +1,109 @@
+"""ALE's native vector environment behind SB3's VecEnv interface."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from ale_py import Action
+from ale_py.vector_env import AtariVectorEnv
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
+
+from active_il.errors import InputError
+
+
+class AtariVecEnv(VecEnv):
+    """Whole games with raw rewards: 4 frames a step, up to 30 no-ops, 4 grey 84x84 frames.
+
+    The emulator runs on its own threads between `step_async` and `step_wait`. The step after a
+    lost life presses FIRE, as SB3's wrappers do, since their agents never learn to.
+
+    :param emulator: arguments of `AtariVectorEnv`
+    """
+
+    def __init__(self, n_envs: int, **emulator: Any) -> None:
+        self.emulator = emulator
+        self.render_mode = "rgb_array"
+        self.ale = AtariVectorEnv(
+            num_envs=n_envs, autoreset_mode="SameStep", reward_clipping=False, **emulator
+        )
+        super().__init__(n_envs, self.ale.single_observation_space, self.ale.single_action_space)
+        self.actions: list[Action] = list(self.ale.ale.get_action_set())
+        self.n_stack = self.ale.single_observation_space.shape[0]
+        self._n_actions = len(self.actions)
+        self._fire = self.actions[1] == Action.FIRE and emulator.get("use_fire_reset", True)
+        self._scores = np.zeros(n_envs)
+        self._lengths = np.zeros(n_envs, np.int64)
+        self._life_lost = np.zeros(n_envs, bool)
+        self._in_flight = False
+        self._started = time.time()
+
+    def reset(self) -> np.ndarray:
+        if self._in_flight:
+            self.step_wait()
+        seeds = None
+        if self._seeds[0] is not None:
+            # ALE would give environment i seed + i, so neighbouring runs would share games.
+            words = np.random.SeedSequence(int(self._seeds[0])).generate_state(self.num_envs)
+            seeds = (words >> 1).astype(np.int64)
+        self._obs, info = self.ale.reset(seed=seeds)
+        self._reset_seeds()
+        self._lives = info["lives"]
+        self._scores[:], self._lengths[:], self._life_lost[:] = 0, 0, False
+        return self._obs
+
+    def step_async(self, actions: np.ndarray) -> None:
+        actions = np.array(actions, np.int64).reshape(self.num_envs)
+        if actions.min() < 0 or actions.max() >= self._n_actions:  # ALE would hang for ever
+            raise InputError(f"actions must be from 0 to {self._n_actions - 1}, not {actions}")
+        if self._fire:
+            actions[self._life_lost] = 1
+        self.ale.send(actions)
+        self._in_flight = True
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self._obs, rewards, terminated, truncated, info = self.ale.recv()
+        self._in_flight = False
+        dones = terminated | truncated
+        self._scores += rewards
+        self._lengths += 1
+        self._life_lost = (info["lives"] < self._lives) & ~dones
+        self._lives = info["lives"]
+        infos: list[dict[str, Any]] = [{"life_lost": lost} for lost in self._life_lost.tolist()]
+        for i in dones.nonzero()[0]:
+            elapsed = time.time() - self._started
+            infos[i] |= {
+                "terminal_observation": info["final_obs"][i].copy(),
+                "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
+                "episode": {"r": float(self._scores[i]), "l": int(self._lengths[i]), "t": elapsed},
+            }
+            self._scores[i], self._lengths[i] = 0, 0
+        return self._obs, rewards.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        if self._in_flight:
+            self.step_wait()
+
+    def get_images(self) -> Sequence[np.ndarray]:
+        """The newest frame that the agent sees: the native emulator exposes no other."""
+        frames = self._obs[:, -1]
+        return list(frames if frames.ndim == 4 else np.repeat(frames[..., None], 3, axis=-1))
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        setattr(self, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        raise AttributeError(f"the native Atari environments have no method {method_name!r}")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        # It reports episodes as Monitor does, and `evaluate_policy` asks.
+        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]

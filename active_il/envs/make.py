@@ -1,0 +1,95 @@
+"""Builds environments from task names, and reads what learners need to know about one."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+
+from active_il.envs.atari import AtariVecEnv
+from active_il.envs.observations import space_to_data
+from active_il.envs.tasks import get_task
+from active_il.errors import InputError, check_number
+
+
+def make_env(
+    task: str, n_envs: int | None = None, seed: int | None = None, **kwargs: Any
+) -> VecEnv:
+    """An SB3 VecEnv for a task name or Gymnasium id. It has one environment unless told."""
+    n_envs = 1 if n_envs is None else n_envs
+    check_number("n_envs", n_envs, 1, 1024, whole=True)
+    atari = get_task(task).atari
+    env: VecEnv
+    if atari is None:
+        env = DummyVecEnv([lambda: Monitor(make_gym_env(task, **kwargs))] * n_envs)
+    else:
+        kwargs.pop("render_mode", None)
+        try:
+            env = AtariVecEnv(int(n_envs), **(atari | kwargs))
+        except (TypeError, gym.error.Error) as error:
+            raise InputError(f"cannot make {task} with {kwargs}: {error}") from error
+    if seed is not None:
+        env.seed(int(seed))
+    return env
+
+
+def make_gym_env(task: str, **kwargs: Any) -> gym.Env:
+    try:
+        env = gym.make(get_task(task).env_id, **kwargs)
+    except (TypeError, ImportError, gym.error.Error) as error:
+        raise InputError(f"cannot make {task}: {error}") from error
+    check_spaces(env, task)
+    return env
+
+
+def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
+    if not isinstance(env.action_space, spaces.Discrete):
+        raise InputError(f"{name} has actions {env.action_space}; only Discrete ones are supported")
+    space_to_data(env.observation_space)
+
+
+def read_masks(env: VecEnv) -> np.ndarray:
+    """The allowed actions of each environment, from its `action_masks()`."""
+    masks = np.asarray(env.env_method("action_masks"), bool)
+    if masks.shape != (env.num_envs, env.action_space.n):  # type: ignore[attr-defined]
+        raise InputError(f"action_masks() must give one flag for each action, not {masks[0]}")
+    if not masks.any(axis=1).all():
+        raise InputError("action_masks() allows no action; allow one, or end the episode")
+    return masks
+
+
+def stack_depth(env: VecEnv) -> int:
+    """How many frames each observation stacks, or 1."""
+    layer: Any = env
+    while layer is not None:
+        if isinstance(layer, AtariVecEnv):
+            return layer.n_stack
+        if isinstance(layer, VecFrameStack):
+            return next(iter(_stacks(layer.stacked_obs))).n_stack
+        layer = vars(layer).get("venv")
+    return env.get_attr("stack_size", 0)[0] if env.has_attr("stack_size") else 1
+
+
+def _stacks(stacked: Any) -> Any:
+    return getattr(stacked, "sub_stacked_observations", {"": stacked}).values()
+
+
+def picture_of(env: Any, index: int) -> np.ndarray:
+    """What one environment looks like now, as RGB."""
+    if not isinstance(env, VecEnv):
+        frame = env.render() if env.render_mode == "rgb_array" else None
+    elif env.render_mode != "rgb_array":
+        frame = None
+    elif isinstance(env.unwrapped, AtariVecEnv):
+        frame = env.get_images()[index]
+    else:
+        frame = env.env_method("render", indices=index)[0]
+    if frame is None:
+        raise InputError('the environment cannot be shown; make it with render_mode="rgb_array"')
+    return np.asarray(frame)
+
+
+def is_atari(env: VecEnv) -> bool:
+    return env.has_attr("ale")

@@ -1,0 +1,37 @@
+"""Torch settings that hold while the library computes, and are put back afterwards."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from active_il.errors import InputError
+
+# Below this, a second thread costs more than it gives, and the emulator can use the core.
+SMALL_NETWORK = 1_000_000
+
+
+def check_device(device: torch.device | str) -> None:
+    """SB3 falls back to the CPU in silence; a user who asked for a GPU should know."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+        raise InputError(f"unknown device {device!r}; use auto, cpu, cuda or cuda:N")
+    found = torch.cuda.device_count() if str(device).startswith("cuda") else None
+    if found is not None and (torch.device(device).index or 0) >= found:
+        raise InputError(f"device {device} was asked for, but torch finds {found} GPUs; use cpu")
+
+
+@contextmanager
+def tuned_for(network: nn.Module | None) -> Iterator[None]:
+    """One thread for a small network, and no denormals, which slow a CPU many times over."""
+    threads = torch.get_num_threads()
+    was_flushing = float(torch.tensor(1e-40) * 1) == 0
+    if network is None or sum(p.numel() for p in network.parameters()) < SMALL_NETWORK:
+        torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+        torch.set_num_threads(threads)

@@ -1,0 +1,85 @@
+"""Stores a policy as plain data, and rebuilds it without importing or running anything."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+from active_il.errors import InputError
+
+MODEL_KIND, MODEL_VERSION = "model", 1
+
+# The only places where a stored name becomes a class, and what that class must be.
+_CLASS_SLOTS: dict[str, type] = {
+    "policy_class": BasePolicy,
+    "activation_fn": nn.Module,
+    "features_extractor_class": BaseFeaturesExtractor,
+    "optimizer_class": torch.optim.Optimizer,
+}
+
+
+def to_data(value: Any) -> Any:
+    """Tensors as arrays and classes as names, through dicts and lists."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu().numpy()
+    if isinstance(value, type):
+        return {"__class__": f"{value.__module__}:{value.__qualname__}"}
+    if isinstance(value, Mapping):
+        return {str(key): to_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_data(item) for item in value]
+    return value
+
+
+def to_state_dict(data: Any) -> Any:
+    """Undoes `to_data` for a module's or an optimiser's state."""
+    if isinstance(data, np.ndarray):
+        return torch.from_numpy(data)
+    if isinstance(data, dict):
+        return {int(key) if key.isdigit() else key: to_state_dict(v) for key, v in data.items()}
+    return data
+
+
+def resolve_classes(data: Mapping[str, Any], name: object, slot: str = "") -> Any:
+    """Undoes `to_data` for policy arguments, with classes that the program has imported itself."""
+    if not isinstance(data, dict):
+        return data
+    if "__class__" not in data:
+        return {key: resolve_classes(item, name, key) for key, item in data.items()}
+    module, _, path = data["__class__"].partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    base = _CLASS_SLOTS.get(slot, nn.Module if "activation" in slot else None)
+    if base is None or not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(
+            f"{name} uses the custom class {module}.{path}, and loading a file never imports code. "
+            "Import its module first, or load the model with "
+            "QueryDQN.load(path, policy_kwargs=...) and pass that instead of the path"
+        )
+    return found
+
+
+@contextmanager
+def private_torch_seed(seed: int = 0) -> Iterator[None]:
+    """Build networks without drawing from the caller's generator."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def rebuilding(name: object) -> Iterator[None]:
+    """Turn whatever a damaged file trips over into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError) as e:
+        raise InputError(f"{name} is damaged or cannot be rebuilt: {type(e).__name__}: {e}") from e

@@ -1,0 +1,33 @@
+"""Turns batches of observations into tensors, with images channels-last."""
+
+import numpy as np
+import torch
+from numba import njit
+
+from active_il.envs.observations import Obs, map_obs
+
+
+def to_tensors(batch: Obs, device: torch.device) -> Obs:
+    return map_obs(lambda array: _to_tensor(array).to(device, non_blocking=True), batch)
+
+
+def _to_tensor(array: np.ndarray) -> torch.Tensor:
+    if array.ndim != 4 or array.dtype != np.uint8:
+        return torch.from_numpy(np.require(array, requirements="CW"))
+    count, channels, height, width = array.shape
+    if channels == 4 and array.flags.c_contiguous:
+        packed = _interleave(array.reshape(count, 4, -1)).view(np.uint8)
+    else:
+        packed = np.require(array.transpose(0, 2, 3, 1), requirements="CW")
+    return torch.from_numpy(packed.reshape(count, height, width, channels)).permute(0, 3, 1, 2)
+
+
+@njit(cache=True)
+def _interleave(planes: np.ndarray) -> np.ndarray:
+    """Four planes as one of 4-byte pixels: many times faster than a strided byte copy."""
+    pixels = np.empty((len(planes), planes.shape[2]), np.uint32)
+    for i in range(len(planes)):
+        a, b, c, d, out = planes[i, 0], planes[i, 1], planes[i, 2], planes[i, 3], pixels[i]
+        for j in range(len(out)):
+            out[j] = a[j] | b[j] << 8 | c[j] << 16 | d[j] << 24
+    return pixels
