@@ -17,6 +17,7 @@ from active_il.errors import InputError
 from active_il.networks.stored import (
     MODEL_KIND,
     MODEL_VERSION,
+    read_model,
     rebuilding,
     resolve_classes,
     to_data,
@@ -96,10 +97,8 @@ def save(model: QueryDQN, path: Source, exclude: set[str], include: set[str]) ->
 def load(
     cls: type[Model], path: Source, env: Any, device: torch.device | str, overrides: dict[str, Any]
 ) -> Model:
-    state = read_archive(path, MODEL_KIND, MODEL_VERSION)
+    state = read_model(path, "QueryDQN")
     with rebuilding(path):
-        if state["learner"] != "QueryDQN":
-            raise InputError(f"{path} holds an {state['learner']} model; load it with that class")
         return _rebuild(cls, state, path, env, device, dict(overrides))
 
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any
 
+from stable_baselines3.common.utils import LinearSchedule
+
 from active_il.errors import InputError, check_number, unknown
 
 
@@ -25,6 +27,7 @@ class Extras:
     clip_rewards: bool = False
     scale_rewards: bool = True
     bfloat16: bool = False
+    action_gap: float = 0.0
     x: Any = None
 
     def __post_init__(self) -> None:
@@ -112,8 +115,13 @@ def resolve(given: dict[str, Any], defaults: dict[str, Any]) -> tuple[dict[str, 
             values[name] = int(values[name])
         if (name, values[name]) != ("max_grad_norm", math.inf):
             check_number(name, values[name], low, high, whole=whole)
-    if not callable(values["learning_rate"]):
-        check_number("learning_rate", values["learning_rate"])
+    rate = values["learning_rate"]
+    if isinstance(rate, list | tuple) and len(rate) == 2:  # a config file's way to write a schedule
+        for end in rate:
+            check_number("learning_rate", end)
+        values["learning_rate"] = LinearSchedule(rate[0], rate[1], 1.0)
+    elif not callable(rate):
+        check_number("learning_rate", rate)
     frequency = values["train_freq"]
     frequency = tuple(frequency) if isinstance(frequency, tuple | list) else (frequency, "step")
     check_number("train_freq", frequency[0], 1, whole=True)

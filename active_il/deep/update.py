@@ -75,7 +75,14 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
         q = net.values(net.features(take(obs, slice(i * size, (i + 1) * size)), half=model.half))
         for cnn in cnns:
             cnn.shift = (0, 0)
-        losses = [td_loss(q[:n_replay], targets[i], used[i])] if n_replay else []
+        losses = []
+        if n_replay:
+            replayed, target = q[:n_replay], targets[i]
+            if extras.action_gap:
+                own = replayed.detach()[:, : net.n_actions]
+                behind = own.amax(dim=1, keepdim=True) - own
+                target[:, : net.n_actions] -= extras.action_gap * behind * used[i][:, : net.n_actions]
+            losses.append(td_loss(replayed, target, used[i]))
         if n_advice:
             advised = q[n_replay:, : net.n_actions]
             if recipe.imitation == "margin":

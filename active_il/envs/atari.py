@@ -13,6 +13,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from active_il.errors import InputError
 
+_FULL_COLOUR = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
+
 
 class AtariVecEnv(VecEnv):
     """Whole games with raw rewards: 4 frames a step, up to 30 no-ops, 4 grey 84x84 frames.
@@ -20,15 +22,14 @@ class AtariVecEnv(VecEnv):
     The emulator runs on its own threads between `step_async` and `step_wait`. The step after a
     lost life presses FIRE, as SB3's wrappers do, since their agents never learn to.
 
+    :param render_mode: "rgb_array" renders the full screen in colour; see `show_colour`
     :param emulator: arguments of `AtariVectorEnv`
     """
 
-    def __init__(self, n_envs: int, **emulator: Any) -> None:
+    def __init__(self, n_envs: int, render_mode: str | None = None, **emulator: Any) -> None:
         self.emulator = emulator
         self.render_mode = "rgb_array"
-        self.ale = AtariVectorEnv(
-            num_envs=n_envs, autoreset_mode="SameStep", reward_clipping=False, **emulator
-        )
+        self.ale = self._emulators(n_envs)
         super().__init__(n_envs, self.ale.single_observation_space, self.ale.single_action_space)
         self.actions: list[Action] = list(self.ale.ale.get_action_set())
         self.n_stack = self.ale.single_observation_space.shape[0]
@@ -39,16 +40,27 @@ class AtariVecEnv(VecEnv):
         self._life_lost = np.zeros(n_envs, bool)
         self._in_flight = False
         self._started = time.time()
+        self._wants_colour = render_mode == "rgb_array"
+        self._twin: AtariVectorEnv | None = None
+
+    def show_colour(self) -> None:
+        """From the next reset, a twin plays the same games in colour, at twice the emulation."""
+        self._wants_colour = True
 
     def reset(self) -> np.ndarray:
         if self._in_flight:
             self.step_wait()
+        # Through a SeedSequence: with ALE's seed + i, neighbouring runs would share games.
         seeds = None
-        if self._seeds[0] is not None:
-            # ALE would give environment i seed + i, so neighbouring runs would share games.
-            words = np.random.SeedSequence(int(self._seeds[0])).generate_state(self.num_envs)
+        new_twin = self._wants_colour and self._twin is None
+        if self._seeds[0] is not None or new_twin:
+            words = np.random.SeedSequence(self._seeds[0]).generate_state(self.num_envs)
             seeds = (words >> 1).astype(np.int64)
+        if new_twin:
+            self._twin = self._emulators(self.num_envs, **_FULL_COLOUR)
         self._obs, info = self.ale.reset(seed=seeds)
+        if self._twin is not None:
+            self._screens = self._twin.reset(seed=seeds)[0]
         self._reset_seeds()
         self._lives = info["lives"]
         self._scores[:], self._lengths[:], self._life_lost[:] = 0, 0, False
@@ -62,6 +74,8 @@ class AtariVecEnv(VecEnv):
             actions[self._life_lost] = 1
         self.ale.send(actions)
         self._in_flight = True
+        if self._twin is not None:
+            self._screens = self._twin.step(actions)[0]
 
     def step_wait(self) -> VecEnvStepReturn:
         self._obs, rewards, terminated, truncated, info = self.ale.recv()
@@ -87,9 +101,12 @@ class AtariVecEnv(VecEnv):
             self.step_wait()
 
     def get_images(self) -> Sequence[np.ndarray]:
-        """The newest frame that the agent sees: the native emulator exposes no other."""
-        frames = self._obs[:, -1]
+        frames = (self._obs if self._twin is None else self._screens)[:, -1]
         return list(frames if frames.ndim == 4 else np.repeat(frames[..., None], 3, axis=-1))
+
+    def _emulators(self, count: int, **changes: Any) -> AtariVectorEnv:
+        fixed: dict[str, Any] = {"autoreset_mode": "SameStep", "reward_clipping": False}
+        return AtariVectorEnv(num_envs=count, **self.emulator | fixed | changes)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import load_env_creator
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
@@ -25,7 +26,6 @@ def make_env(
     if atari is None:
         env = DummyVecEnv([lambda: Monitor(make_gym_env(task, **kwargs))] * n_envs)
     else:
-        kwargs.pop("render_mode", None)
         try:
             env = AtariVecEnv(int(n_envs), **(atari | kwargs))
         except (TypeError, gym.error.Error) as error:
@@ -36,11 +36,30 @@ def make_env(
 
 
 def make_gym_env(task: str, **kwargs: Any) -> gym.Env:
+    """One plain environment, able to draw itself if it can."""
+    spec = gym.registry[get_task(task).env_id]
     try:
-        env = gym.make(get_task(task).env_id, **kwargs)
+        maker = spec.entry_point
+        metadata = getattr(
+            load_env_creator(maker) if isinstance(maker, str) else maker, "metadata", {}
+        )
+        if isinstance(metadata, dict) and "rgb_array" in metadata.get("render_modes", ()):
+            kwargs.setdefault("render_mode", "rgb_array")
+        env = gym.make(spec, **kwargs)
     except (TypeError, ImportError, gym.error.Error) as error:
         raise InputError(f"cannot make {task}: {error}") from error
     check_spaces(env, task)
+    return env
+
+
+def single_env(env: str | gym.Env | VecEnv) -> gym.Env:
+    """A plain environment from a task name, from itself or from a DummyVecEnv of one."""
+    if isinstance(env, DummyVecEnv) and env.num_envs == 1:
+        env = env.envs[0]
+    if isinstance(env, VecEnv):
+        raise InputError("EfD steps one plain environment; pass an id or a gymnasium.Env")
+    env = make_gym_env(env) if isinstance(env, str) else env
+    check_spaces(env)
     return env
 
 

@@ -22,9 +22,8 @@ class Task:
     threshold: float | None = None
     best_score: float = math.inf
     steps: int = 100_000
-    episodes: int = 1_000
+    episodes: int = 10_000
     budget: int | None = 200
-    demonstrations: int = 10
     eval_every: int = 250
     n_envs: int = 1
     atari: dict[str, Any] | None = field(default=None, compare=False)
@@ -46,9 +45,6 @@ _KNOWN: dict[str, dict[str, Any]] = {
     "MountainCar-v0": {"best_score": 0.0},
     "Acrobot-v1": {"best_score": 0.0},
     "pong": {"threshold": 18.9, "best_score": 21.0},
-    "active_il/Frogger1x-v0": {"demonstrations": 5},
-    "active_il/Frogger2x-v0": {"demonstrations": 12},
-    "active_il/Frogger4x-v0": {"demonstrations": 23},
 }
 _ATARI_DEFAULTS: dict[str, Any] = {
     "steps": 500_000,

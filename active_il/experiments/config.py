@@ -27,6 +27,7 @@ _RANGES: dict[str, tuple[float, float, bool]] = {
     "termination": (0, 1, False),
     "noise": (0, 1, False),
     "budget": (0, math.inf, True),
+    "demonstrations": (0, math.inf, True),
     "steps": (1, 10**12, True),
     "episodes": (1, 10**9, True),
     "seed": (0, 2**32 - 1, True),
@@ -68,6 +69,7 @@ class Config:
     budget: int | None = _key(
         None, "The most queries the run may make, restarts included (by default the task's)."
     )
+    demonstrations: int | None = _key(None, "The most demonstrations, for the linear methods.")
     method: str | None = _key(
         None,
         "Deep: query (default), query-paper, dqn, early, random, ask-for-help, dagger, dqfd, "

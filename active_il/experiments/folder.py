@@ -15,6 +15,7 @@ from active_il.experiments.config import Config, read_toml
 from active_il.storage.archive import MAX_MANIFEST_BYTES, atomic_write, check_format
 
 KIND, VERSION = "summary", 1
+HEAT_MAPS_KIND, HEAT_MAPS_VERSION = "heat maps", 1
 _LOCK = ".lock"
 
 

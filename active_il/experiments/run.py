@@ -86,8 +86,8 @@ def complete(config: Config) -> Config:
         defaults: dict[str, Any] = {"episodes": None if config.steps else task.episodes}
         if not teachers and method not in _NO_TEACHER and task.env_id.startswith("active_il/"):
             teachers = ("oracle",)
-    elif config.episodes is not None:
-        raise InputError(f"{method} counts in steps; use --steps, not --episodes")
+    elif (config.episodes, config.demonstrations) != (None, None):
+        raise InputError(f"{method} takes --steps and --budget, not --episodes or --demonstrations")
     else:
         defaults = {
             name: getattr(task, name) for name in ("steps", "n_envs", "threshold", "budget")

@@ -12,6 +12,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from active_il.errors import InputError
+from active_il.storage.archive import Source, read_archive
 
 MODEL_KIND, MODEL_VERSION = "model", 1
 
@@ -22,6 +23,13 @@ _CLASS_SLOTS: dict[str, type] = {
     "features_extractor_class": BaseFeaturesExtractor,
     "optimizer_class": torch.optim.Optimizer,
 }
+
+
+def read_model(path: Source, learner: str) -> dict[str, Any]:
+    state = read_archive(path, MODEL_KIND, MODEL_VERSION)
+    if state.get("learner") != learner:
+        raise InputError(f"{path} holds a model of {state.get('learner')}; load it with that class")
+    return state
 
 
 def to_data(value: Any) -> Any:

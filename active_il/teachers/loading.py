@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from active_il.errors import InputError, unknown
 from active_il.maths.choice import random_allowed
 from active_il.teachers.agents import Agent, agent_from_file, agent_from_model
 from active_il.teachers.locate import locate
-from active_il.teachers.teacher import Advisor, Teacher
+from active_il.teachers.teacher import Advisor, Request, Teacher
 
 BUNDLED = ("cartpole", "pong")
 KEYWORDS = ("random", "human", "oracle")
@@ -37,7 +38,7 @@ def load_teacher(source: Any, env: Any, *, device: str = "cpu", seed: int | None
     check_spaces(env)
     if isinstance(source, Teacher):
         advisor = load_teacher(source.source, env, device=device, seed=seed)
-        advisor = Advisor(source.name or advisor.name, advisor.act, advisor.batched)
+        advisor = replace(advisor, name=source.name or advisor.name)
         return (
             _with_noise(advisor, source.noise, env.action_space, seed) if source.noise else advisor
         )
@@ -87,8 +88,7 @@ def _from_spec(spec: str, env: Any, device: str, seed: int | None) -> Advisor:
             raise InputError(
                 f"teacher {spec!r}: the module {module!r} has no function {attribute!r}"
             )
-        advisor = load_teacher(function, env, device=device, seed=seed)
-        return Advisor(spec, advisor.act, advisor.batched)
+        return replace(load_teacher(function, env, device=device, seed=seed), name=spec)
     if spec.isalpha():
         raise InputError(f"no file {spec!r}, and {unknown('teacher', spec, BUNDLED + KEYWORDS)}")
     raise InputError(f"teacher {spec} does not exist; give a checkpoint file or a run folder")
@@ -132,4 +132,10 @@ def _with_noise(
         pairs = zip(advisor.act(obs, masks), at_random(obs, masks), strict=True)
         return [random if rng.random() < noise else answer for answer, random in pairs]
 
-    return Advisor(advisor.name, act, advisor.batched)
+    def look(request: Request) -> Any:
+        assert advisor.look is not None
+        answer = advisor.look(request)
+        keep = answer is None or rng.random() >= noise
+        return answer if keep else space.start + rng.integers(space.n)
+
+    return replace(advisor, act=act, look=advisor.look and look)

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from active_il.envs.adapt import match_layout
-from active_il.envs.observations import Obs, take
+from active_il.envs.observations import Obs, batch_of_one, take
 from active_il.errors import InputError, TeacherError, TeacherLeft, check_number, teacher_errors
 from active_il.teachers.advice import INHERITED, AdviceLog, Answer, Outcome
-from active_il.teachers.teacher import Advisor
+from active_il.teachers.teacher import Advisor, Request
 
 DEFAULT_COST = 0.01
 
@@ -75,35 +74,24 @@ class Panel:
         self, teacher: int, obs: Obs, envs: np.ndarray, step: int, masks: np.ndarray | None = None
     ) -> list[Answer]:
         """Buy answers for the rows `envs` of a batch, as far as budget and teacher go."""
-        seat = self.seats[teacher]
-        if seat.advisor is None:
-            return []
-        act, envs = seat.advisor.act, envs[: int(min(len(envs), self.remaining))]
-        size = max(len(envs), 1) if seat.advisor.batched else 1
+        seat, envs = self.seats[teacher], envs[: int(min(len(envs), self.remaining))]
+        size = max(len(envs), 1) if seat.advisor and seat.advisor.batched else 1
         answers: list[Answer] = []
         for start in range(0, len(envs), size):
             rows = envs[start : start + size]
-            allowed = None if masks is None else masks[rows]
-            answers += self._buy(seat, take(obs, rows), rows, step, act, allowed)
-            if seat.advisor is None:
-                break
+            allowed, request = None if masks is None else masks[rows], Request(env=int(rows[0]))
+            answers += self._buy(seat, take(obs, rows), rows.tolist(), step, allowed, request)
         return answers
 
-    def ask_with(
-        self, teacher: int, obs: Obs, step: int, choose: Callable[[], Any | None]
+    def ask_for(
+        self, request: Request, obs: Obs, number: int, step: int, mask: np.ndarray | None = None
     ) -> Answer | None:
-        """Buy one action of a demonstration, for which `choose` needs more than the observation.
-
-        `choose` returns None to end the demonstration, which costs nothing.
-        """
-        seat = self.seats[teacher]
+        """Buy the next action of demonstration `number`. None, at no cost, if it has ended."""
         if self.remaining == 0:
             return None
-        with self._asking(seat, [obs], [0], step) as (question,):
-            action = self._call(seat, choose)
-            if action is not None and action is not _LEFT:
-                self._settle(seat, question, action, None)
-        return question if question.action >= 0 else None
+        masks = None if mask is None else mask[None]
+        answers = self._buy(self.seats[0], batch_of_one(obs), [number], step, masks, request)
+        return answers[0] if answers else None
 
     def record_outcome(
         self, answer: Answer, reward: float, terminated: bool, truncated: bool, next_obs: Obs
@@ -143,43 +131,36 @@ class Panel:
         self,
         seat: Seat,
         obs: Obs,
-        envs: np.ndarray,
+        envs: list[int],
         step: int,
-        act: Callable[[Obs, np.ndarray | None], Any],
         masks: np.ndarray | None,
+        request: Request,
     ) -> list[Answer]:
-        rows = [take(obs, i) for i in range(len(envs))]
-        with self._asking(seat, rows, envs.tolist(), step) as questions:
-            actions = self._call(seat, lambda: act(obs, masks))
-            if actions is _LEFT:
-                return []
+        """Log questions ahead of the call, and withdraw those that it leaves unanswered."""
+        advisor, questions = seat.advisor, []
+        if advisor is None:
+            return []
+        try:
+            for i, env in enumerate(envs):
+                question = Answer(seat.name, step, env, seat.cost, self.log.pack(take(obs, i)))
+                questions.append(self.log.write_question(question))
+            with teacher_errors(seat.name):
+                if advisor.look is None:
+                    actions = advisor.act(obs, masks)
+                elif (seen := advisor.look(request._replace(budget_left=self.remaining))) is None:
+                    return []
+                else:
+                    actions = [seen]
             for i, (question, action) in enumerate(zip(questions, actions, strict=True)):
                 self._settle(seat, question, action, None if masks is None else masks[i])
-        return questions
-
-    @contextmanager
-    def _asking(
-        self, seat: Seat, observations: list[Obs], envs: list[int], step: int
-    ) -> Iterator[list[Answer]]:
-        """Log questions ahead of the call, and withdraw those that it leaves unanswered."""
-        questions: list[Answer] = []
-        try:
-            for obs, env in zip(observations, envs, strict=True):
-                question = Answer(seat.name, step, env, seat.cost, self.log.pack(obs))
-                questions.append(self.log.write_question(question))
-            yield questions
+            return questions
+        except TeacherLeft:
+            seat.advisor = None
+            return []
         finally:
             for question in questions:
                 if question.action < 0:
                     self.log.write_answer(question, None)
-
-    def _call(self, seat: Seat, call: Callable[[], Any]) -> Any:
-        try:
-            with teacher_errors(seat.name):
-                return call()
-        except TeacherLeft:
-            seat.advisor = None
-            return _LEFT
 
     def _settle(self, seat: Seat, question: Answer, action: Any, mask: np.ndarray | None) -> None:
         index = action_index(action, self._actions, seat.name)
@@ -188,9 +169,6 @@ class Panel:
         self.log.write_answer(question, index)
         self.n_queries += 1
         self.total_cost += seat.cost
-
-
-_LEFT = object()
 
 
 def action_index(action: Any, space: spaces.Discrete, teacher: str) -> int:

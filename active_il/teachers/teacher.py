@@ -1,12 +1,13 @@
 """A teacher with its price, and the form that every source of advice takes once loaded."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from active_il.envs.observations import Obs, batch_of_one
+from active_il.envs.observations import Obs, batch_length, batch_of_one
 from active_il.errors import check_number
 
 
@@ -34,6 +35,18 @@ class Teacher:
         check_number("a teacher's noise", self.noise, 0, 1)
 
 
+class Request(NamedTuple):
+    """What is asked of a teacher that looks at the environment itself: a person or an oracle."""
+
+    start: tuple[int, int] | None = None
+    target: tuple[int, int] | None = None
+    reason: str | None = None  # why a demonstration is wanted; None for a single action
+    demonstrations_left: int = 0
+    given: int = 0  # actions so far in this demonstration
+    env: int = 0
+    budget_left: float = math.inf
+
+
 @dataclass(frozen=True)
 class Advisor:
     """A loaded teacher. Calling it maps one observation to an action.
@@ -41,11 +54,20 @@ class Advisor:
     :param act: maps a batch of observations, and the batch's action masks or None, to actions
     :param batched: whether one call for many observations is faster. Other advisors are asked one
         observation at a time, so that each answer is logged before the next question.
+    :param look: asked in place of `act` if present. It may end a demonstration by returning None.
     """
 
     name: str
     act: Callable[[Obs, np.ndarray | None], Sequence[Any] | np.ndarray]
     batched: bool = True
+    look: Callable[[Request], Any] | None = None
+
+    @classmethod
+    def looking(cls, name: str, look: Callable[[Request], Any]) -> "Advisor":
+        def act(obs: Obs, masks: np.ndarray | None) -> list[Any]:
+            return [look(Request(env=i)) for i in range(batch_length(obs))]
+
+        return cls(name, act, batched=False, look=look)
 
     def __call__(self, obs: Obs) -> Any:
         return self.act(batch_of_one(obs), None)[0]
