@@ -33,8 +33,9 @@ from active_il.networks.stored import private_torch_seed
 from active_il.networks.tensors import to_tensors
 from active_il.storage.archive import Source
 from active_il.teachers.advice import AdviceLog
-from active_il.teachers.panel import DEFAULT_COST, Panel
+from active_il.teachers.panel import Panel
 from active_il.teachers.seating import make_seats, read_advice
+from active_il.teachers.teacher import DEFAULT_COST
 
 CALIBRATION_ROWS = 128
 

@@ -81,7 +81,9 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
             if extras.action_gap:
                 own = replayed.detach()[:, : net.n_actions]
                 behind = own.amax(dim=1, keepdim=True) - own
-                target[:, : net.n_actions] -= extras.action_gap * behind * used[i][:, : net.n_actions]
+                target[:, : net.n_actions] -= (
+                    extras.action_gap * behind * used[i][:, : net.n_actions]
+                )
             losses.append(td_loss(replayed, target, used[i]))
         if n_advice:
             advised = q[n_replay:, : net.n_actions]

@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from ale_py import Action
 from ale_py.vector_env import AtariVectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
@@ -31,10 +30,10 @@ class AtariVecEnv(VecEnv):
         self.render_mode = "rgb_array"
         self.ale = self._emulators(n_envs)
         super().__init__(n_envs, self.ale.single_observation_space, self.ale.single_action_space)
-        self.actions: list[Action] = list(self.ale.ale.get_action_set())
+        self.action_names = [action.name for action in self.ale.ale.get_action_set()]
         self.n_stack = self.ale.single_observation_space.shape[0]
-        self._n_actions = len(self.actions)
-        self._fire = self.actions[1] == Action.FIRE and emulator.get("use_fire_reset", True)
+        self._n_actions = len(self.action_names)
+        self._fire = self.action_names[1] == "FIRE" and emulator.get("use_fire_reset", True)
         self._scores = np.zeros(n_envs)
         self._lengths = np.zeros(n_envs, np.int64)
         self._life_lost = np.zeros(n_envs, bool)

@@ -14,6 +14,12 @@ from active_il.envs.observations import space_to_data
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError, check_number
 
+_CLASSIC_ACTIONS = {
+    "CartPole": ["LEFT", "RIGHT"],
+    "MountainCar": ["LEFT", "NOOP", "RIGHT"],
+    "Acrobot": ["LEFT", "NOOP", "RIGHT"],
+}
+
 
 def make_env(
     task: str, n_envs: int | None = None, seed: int | None = None, **kwargs: Any
@@ -95,19 +101,36 @@ def _stacks(stacked: Any) -> Any:
     return getattr(stacked, "sub_stacked_observations", {"": stacked}).values()
 
 
+def check_drawable(env: Any) -> None:
+    if env.render_mode != "rgb_array":
+        raise InputError('the environment cannot be shown; make it with render_mode="rgb_array"')
+
+
 def picture_of(env: Any, index: int) -> np.ndarray:
     """What one environment looks like now, as RGB."""
+    check_drawable(env)
     if not isinstance(env, VecEnv):
-        frame = env.render() if env.render_mode == "rgb_array" else None
-    elif env.render_mode != "rgb_array":
-        frame = None
-    elif isinstance(env.unwrapped, AtariVecEnv):
-        frame = env.get_images()[index]
-    else:
-        frame = env.env_method("render", indices=index)[0]
-    if frame is None:
-        raise InputError('the environment cannot be shown; make it with render_mode="rgb_array"')
-    return np.asarray(frame)
+        return np.asarray(env.render())
+    if isinstance(env.unwrapped, AtariVecEnv):
+        return env.unwrapped.get_images()[index]
+    return np.asarray(env.env_method("render", indices=index)[0])
+
+
+def action_names(env: Any) -> list[str]:
+    """The environment's `action_names` or Atari's, or else each action's number."""
+
+    def find(name: str) -> Any:
+        if isinstance(env, VecEnv):
+            return env.get_attr(name, 0)[0] if env.has_attr(name) else None
+        return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+
+    if names := find("action_names"):
+        return list(names)
+    if meanings := find("get_action_meanings"):
+        return meanings()
+    first, count = env.action_space.start, env.action_space.n
+    known = _CLASSIC_ACTIONS.get(getattr(find("spec"), "name", ""), [])
+    return known if len(known) == count else [f"action {first + i}" for i in range(count)]
 
 
 def is_atari(env: VecEnv) -> bool:

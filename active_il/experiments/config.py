@@ -19,6 +19,7 @@ DEEP_METHODS = (
     *("early", "random", "ask-for-help", "dagger", "dqfd", "air"),
 )
 LINEAR_METHODS = ("efd", "efd-paper", "epsilon-greedy", "softmax", "lfd", "td-error", "leverage")
+NO_TEACHER = ("dqn", "epsilon-greedy", "softmax", "td-error", "leverage")
 LINEAR_TASKS = ("gridworld", "frogger1x", "frogger2x", "frogger4x")
 
 # Each numeric key's lowest and highest value, and whether it is whole.

@@ -25,10 +25,21 @@ CHECKPOINT_SHARE = 0.015
 SPANS = 20
 
 
+class Clock:
+    """Time since now, or since the process began if `started` gives that moment."""
+
+    def __init__(self, started: float | None) -> None:
+        self._wall = time.monotonic() if started is None else started
+        self._cpu = time.process_time() if started is None else 0.0
+
+    def read(self) -> tuple[float, float]:
+        return time.monotonic() - self._wall, time.process_time() - self._cpu
+
+
 class Watch:
     """Keeps a run's `summary`, which each checkpoint stores beside the model."""
 
-    def __init__(self, config: Config, folder: RunFolder, started: float, show: bool) -> None:
+    def __init__(self, config: Config, folder: RunFolder, clock: Clock, show: bool) -> None:
         self.config, self.folder, self.show = config, folder, show
         self.summary = Summary(config.task, config.method_name, config.seed)
         self.resumed = folder.checkpoint.exists()
@@ -37,8 +48,7 @@ class Watch:
             state = read_archive(folder.checkpoint, MODEL_KIND, MODEL_VERSION, skip=skip)
             with rebuilding(folder.checkpoint):
                 self.summary = Summary(**state["run"])
-        self._wall = started - self.summary.wall_seconds
-        self._cpu = self.summary.cpu_seconds - (time.process_time() if not show else 0.0)
+        self._clock, self._earlier = clock, (self.summary.wall_seconds, self.summary.cpu_seconds)
         self._signal: int | None = None
         self._checkpoint_at = time.monotonic() + config.checkpoint_seconds
         self._draw_at = 0.0
@@ -135,8 +145,8 @@ class Watch:
         summary, model = self.summary, self.model
         summary.steps, summary.episodes = model.num_timesteps, model.n_episodes
         summary.queries, summary.query_cost = model.n_queries, model.panel.total_cost
-        summary.wall_seconds = time.monotonic() - self._wall
-        summary.cpu_seconds = time.process_time() + self._cpu
+        wall, cpu = self._clock.read()
+        summary.wall_seconds, summary.cpu_seconds = self._earlier[0] + wall, self._earlier[1] + cpu
 
     def _on_signal(self, number: int, frame: object) -> None:
         if self._signal is not None:  # asked twice: stop now, and keep the last checkpoint

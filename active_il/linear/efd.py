@@ -28,8 +28,9 @@ from active_il.linear.methods import METHODS, settings_for
 from active_il.maths.choice import best_allowed
 from active_il.storage.archive import Source
 from active_il.teachers.advice import AdviceLog
-from active_il.teachers.panel import DEFAULT_COST, Panel
+from active_il.teachers.panel import Panel
 from active_il.teachers.seating import make_seats, read_advice
+from active_il.teachers.teacher import DEFAULT_COST
 
 
 class Game(NamedTuple):

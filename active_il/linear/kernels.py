@@ -125,7 +125,13 @@ def _move(weights: np.ndarray, direction: np.ndarray, length: float) -> None:
 
 @njit(cache=True)
 def _descend(
-    tables: np.ndarray, row: np.ndarray, projected: np.ndarray, h: float, rate: float, gain: float, smooth: float
+    tables: np.ndarray,
+    row: np.ndarray,
+    projected: np.ndarray,
+    h: float,
+    rate: float,
+    gain: float,
+    smooth: float,
 ) -> None:
     """One step on the TD error: Eq. 2, or with a `gain` along `projected`, which is inverse @ x.
 

@@ -58,7 +58,16 @@ class Method:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-_EFD = dict(gain=1.,gain_growth=.003,self_play=50,ridge=.1,replays=8,epsilon=.6,gamma=.96,epsilon_decay=300.)
+_EFD = dict(
+    gain=1.0,
+    gain_growth=0.003,
+    self_play=50,
+    ridge=0.1,
+    replays=8,
+    epsilon=0.6,
+    gamma=0.96,
+    epsilon_decay=300.0,
+)
 METHODS = {
     "efd": Method(kernels.MIXTURE, "queried", _EFD),
     "efd-paper": Method(kernels.MIXTURE, "queried"),

@@ -19,11 +19,8 @@ from active_il.envs.tasks import import_named
 from active_il.errors import InputError, unknown
 from active_il.maths.choice import random_allowed
 from active_il.teachers.agents import Agent, agent_from_file, agent_from_model
-from active_il.teachers.locate import locate
+from active_il.teachers.locate import BUNDLED, KEYWORDS, is_file_spec, locate
 from active_il.teachers.teacher import Advisor, Request, Teacher
-
-BUNDLED = ("cartpole", "pong")
-KEYWORDS = ("random", "human", "oracle")
 
 
 def load_teacher(source: Any, env: Any, *, device: str = "cpu", seed: int | None = None) -> Advisor:
@@ -53,12 +50,6 @@ def load_teacher(source: Any, env: Any, *, device: str = "cpu", seed: int | None
     if callable(source):
         return _from_function(source, getattr(source, "__name__", type(source).__name__))
     raise InputError(f"a teacher is a path, a name, a model or a function, not {source!r}")
-
-
-def is_file_spec(spec: str) -> bool:
-    """Whether a spec names something on this machine's disk."""
-    path = Path(spec).expanduser()
-    return spec not in (*BUNDLED, *KEYWORDS) and (path.exists() or Path(f"{path}.zip").is_file())
 
 
 def _from_spec(spec: str, env: Any, device: str, seed: int | None) -> Advisor:

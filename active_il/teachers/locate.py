@@ -9,10 +9,18 @@ import yaml
 from active_il.errors import InputError
 from active_il.storage.archive import with_zip_suffix
 
+BUNDLED = ("cartpole", "pong")
+KEYWORDS = ("random", "human", "oracle")
 MAX_CONFIG_BYTES = 2**20
 _STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
 # RL Zoo's Hub repositories hold these beside the model.
 _NOT_MODELS = ("train_eval_metrics.zip",)
+
+
+def is_file_spec(spec: str) -> bool:
+    """Whether a spec names something on this machine's disk."""
+    path = Path(spec).expanduser()
+    return spec not in (*BUNDLED, *KEYWORDS) and (path.exists() or Path(f"{path}.zip").is_file())
 
 
 def locate(spec: str) -> tuple[Path, Path | None]:

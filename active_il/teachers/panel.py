@@ -15,8 +15,6 @@ from active_il.errors import InputError, TeacherError, TeacherLeft, check_number
 from active_il.teachers.advice import INHERITED, AdviceLog, Answer, Outcome
 from active_il.teachers.teacher import Advisor, Request
 
-DEFAULT_COST = 0.01
-
 
 @dataclass
 class Seat:

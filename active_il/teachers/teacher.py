@@ -10,6 +10,8 @@ import numpy as np
 from active_il.envs.observations import Obs, batch_length, batch_of_one
 from active_il.errors import check_number
 
+DEFAULT_COST = 0.01
+
 
 @dataclass(frozen=True)
 class Teacher:
