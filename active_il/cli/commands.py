@@ -40,11 +40,10 @@ class Train(_ConfigOptions):
     """A TOML file with these options as keys. Options on the command line override it."""
 
     def run(self, started: float) -> None:
-        in_file = read_toml(self.config) if self.config else {}
-        values = {key.replace("-", "_"): value for key, value in in_file.items()}
+        values = read_toml(self.config) if self.config else {}
         for key, typed in _given(self, "config").items():
+            stored = values.pop(key.replace("_", "-"), None) or values.get(key)
             if key in ("learner", "env"):
-                stored = values.get(key)
                 typed = (stored if isinstance(stored, dict) else {}) | _pairs(typed)
             values[key] = typed
         config = Config.from_mapping(values)

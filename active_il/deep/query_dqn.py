@@ -157,7 +157,10 @@ class QueryDQN(DQN):
         for name, source in earlier:
             self.panel.inherit(source, name)
         self.set_random_seed(seed)
-        self._setup_model()
+        try:
+            self._setup_model()
+        except (TypeError, AssertionError) as error:
+            raise InputError(f"policy_kwargs do not fit this environment: {error}") from error
         self.replay.cut()  # a buffer that cannot fit is refused now
 
     @staticmethod

@@ -87,6 +87,16 @@ VECTORS = _SHARED | {
     "pretrain_updates": 500,
 }
 
+# The settings under which, with no teacher, an update is exactly SB3's.
+PLAIN: dict[str, Any] = {
+    "n_steps": 1,
+    "action_gap": 0.0,
+    "clip_rewards": False,
+    "scale_rewards": False,
+    "bfloat16": False,
+    "policy_kwargs": {"dueling": False, "layer_norm": False},
+}
+
 # The lowest and highest value of SB3's numeric arguments, and whether they are whole.
 _RANGES: dict[str, tuple[float, float, bool]] = {
     "buffer_size": (1, math.inf, True),

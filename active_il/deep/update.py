@@ -55,7 +55,7 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
     parts = []
     if n_replay:
         batch = model.replay.draw(count * n_replay, model.rng)
-        targets, used = (_by_update(x, count, device) for x in _targets(model, batch))
+        targets, used = (_by_update(x, count, device) for x in batch_targets(model, batch))
         parts.append(batch.obs)
     if n_advice:
         drawn = model.rng.integers(model.memory.size, size=count * n_advice)
@@ -77,14 +77,8 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
             cnn.shift = (0, 0)
         losses = []
         if n_replay:
-            replayed, target = q[:n_replay], targets[i]
-            if extras.action_gap:
-                own = replayed.detach()[:, : net.n_actions]
-                behind = own.amax(dim=1, keepdim=True) - own
-                target[:, : net.n_actions] -= (
-                    extras.action_gap * behind * used[i][:, : net.n_actions]
-                )
-            losses.append(td_loss(replayed, target, used[i]))
+            _refine(model, q.detach()[:n_replay], targets[i], used[i])
+            losses.append(td_loss(q[:n_replay], targets[i], used[i]))
         if n_advice:
             advised = q[n_replay:, : net.n_actions]
             if recipe.imitation == "margin":
@@ -103,7 +97,7 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
 
 
 @torch.no_grad()
-def _targets(model: QueryDQN, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def batch_targets(model: QueryDQN, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """A target for each option consistent with the action taken, and flags for those entries."""
     net, panel, unit = model.q_net_target, model.panel, model.q_net.unit
     next_obs = to_tensors(model.normalized(batch.next_obs), model.device)
@@ -127,6 +121,20 @@ def _targets(model: QueryDQN, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     targets[rows, columns], used[rows, columns] = query, asked & known
     targets[rows, batch.actions], used[rows, batch.actions] = primitive, known
     return targets * used, used
+
+
+def _refine(model: QueryDQN, q: torch.Tensor, targets: torch.Tensor, used: torch.Tensor) -> None:
+    """The parts of the targets that depend on the present Q-values, added in place."""
+    n, gap = model.q_net.n_actions, model.extras.action_gap
+    own, taken, primitive = q[:, :n], used[:, :n], targets[:, :n]
+    if model.recipe.options == "anchored" and q.shape[1] > n:
+        # Both targets share the noise of the return. Taking out the action's own TD error leaves
+        # the option's value relative to that action, which is all that asking depends on.
+        error = (own * taken - primitive).sum(dim=1, keepdim=True)
+        targets[:, n:].addcmul_(used[:, n:], error)
+    if gap:
+        # Advantage learning (Bellemare et al.): the same best action, by a wider lead.
+        primitive.addcmul_(own - own.amax(dim=1, keepdim=True), taken, value=gap)
 
 
 def _by_update(array: np.ndarray, count: int, device: torch.device) -> tuple[torch.Tensor, ...]:

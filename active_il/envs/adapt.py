@@ -19,8 +19,8 @@ def match_layout(given: spaces.Space, wanted: spaces.Space, name: object) -> Cal
     moves = {key: _move(sources[key], part) for key, part in targets.items() if key in sources}
     if len(moves) < len(targets) or None in moves.values():
         raise InputError(
-            f"{name} does not fit: it pairs observations of shape {describe(given)} with "
-            f"{describe(wanted)}; use the same task, wrappers and frame stack for both"
+            f"{name} does not fit: observations of shape {describe(wanted)} are needed and "
+            f"{describe(given)} are given; use the same task, wrappers and frame stack for both"
         )
 
     def convert(obs: Obs) -> Obs:

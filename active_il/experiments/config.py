@@ -1,6 +1,7 @@
 """The settings of one run: the options of `active-il train` and the keys of its config file."""
 
 import math
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -114,6 +115,11 @@ class Config:
                 elif not isinstance(item, kind := _TYPES.get(key, str)):
                     word = {str: "text in quotes", bool: "true or false", dict: "a table"}[kind]
                     raise InputError(f"{key} must be {word}, not {item!r}")
+                elif isinstance(item, str) and not re.fullmatch(r"[^\x00-\x1f]+", item):
+                    raise InputError(
+                        f"{key} is empty or holds a control character: {item!r}. "
+                        "In a config file, a path with backslashes goes in single quotes"
+                    )
         if self.method not in (None, *DEEP_METHODS, *LINEAR_METHODS):
             raise unknown("method", str(self.method), DEEP_METHODS + LINEAR_METHODS)
         for key in ("cost", "termination"):
@@ -146,6 +152,8 @@ class Config:
                 continue
             if key not in known:
                 raise unknown("key", typed, known)
+            if key in clean:
+                raise InputError(f"{typed} is given twice, with a hyphen and with an underscore")
             if key in _LISTS:
                 value = tuple(value) if isinstance(value, list | tuple) else (value,)
             elif key in _RANGES and _RANGES[key][2] and isinstance(value, float):

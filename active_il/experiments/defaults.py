@@ -26,6 +26,8 @@ def complete(config: Config) -> Config:
         raise InputError(f"{key} cannot be set through learner; use --{_OWN_OPTIONS[key]}")
     if config.match_teacher and (not config.teacher or config.teacher[0] == "human"):
         raise InputError("match_teacher needs a first teacher that can be scored; give --teacher")
+    if method == "dagger" and not (config.teacher or config.advice):
+        raise InputError("dagger learns only by imitation; give a teacher or advice")
     teachers = config.teacher
     if method in LINEAR_METHODS:
         defaults: dict[str, Any] = {"episodes": None if config.steps else task.episodes}

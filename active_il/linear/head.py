@@ -16,7 +16,8 @@ MAX_LOGISTIC_STEPS = 200_000
 class LinearHead:
     def __init__(self, n_actions: int, size: int, exploration: int, settings: Settings) -> None:
         self.exploration, self.settings = exploration, settings
-        needs_leverage = settings.gain or exploration in (kernels.MIXTURE, kernels.BY_LEVERAGE)
+        explores_by_it = exploration in (kernels.MIXTURE, kernels.BY_LEVERAGE)
+        needs_leverage = settings.keep_leverage or settings.gain or explores_by_it
         side = size if needs_leverage else 0
         columns = kernels.X + 2 * size + n_actions
         rows = settings.history if settings.replays or needs_leverage else 1
@@ -67,8 +68,7 @@ class LinearHead:
             next_x,
             next_mask,
             float(settings.learning_rate),
-            float(settings.gain + settings.gain_growth * min(self.count, len(self.history))),
-            settings.smooth,
+            float(settings.gain * (1 + settings.gain_growth * min(self.count, len(self.history)))),
             settings.replays,
         )
         self.count += 1

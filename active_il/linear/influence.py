@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from active_il.envs.gridworld import Gridworld
 from active_il.linear import kernels
 from active_il.linear.efd import EfD
 from active_il.maths.discrepancy import studentized
@@ -34,3 +35,11 @@ def influence_maps(model: EfD) -> dict[str, np.ndarray]:
     np.add.at(counts, (*cells, actions[own_steps]), 1)
     discrepancy = np.sqrt(sums / np.maximum(counts, 1)).max(axis=-1)
     return {"leverage": leverage, "discrepancy": np.where(counts.any(axis=-1), discrepancy, np.nan)}
+
+
+def random_walk_maps(seed: int) -> tuple[Gridworld, dict[str, np.ndarray]]:
+    """The paper's experiment: Q-learning through 50 random walks to the gridworld's goal."""
+    world = Gridworld(max_steps=10**9)
+    walk = {"epsilon": 1.0, "epsilon_decay": np.inf, "history": 400_000, "keep_leverage": True}
+    model = EfD(world, method="epsilon-greedy", seed=seed, **walk)
+    return world, influence_maps(model.learn(episodes=50))

@@ -131,7 +131,6 @@ def _descend(
     h: float,
     rate: float,
     gain: float,
-    smooth: float,
 ) -> None:
     """One step on the TD error: Eq. 2, or with a `gain` along `projected`, which is inverse @ x.
 
@@ -140,7 +139,7 @@ def _descend(
     """
     action, x = int(row[ACTION]), row[X : X + len(projected)]
     if gain:
-        reward = linear(tables[REWARDS, action : action + 1], x)[0] if smooth else row[REWARD]
+        reward = linear(tables[REWARDS, action : action + 1], x)[0]
         error = stored_error(tables, row, VALUES, reward)
         _move(tables[VALUES, action], projected, error * gain / (1.0 + gain * h))
     else:
@@ -161,7 +160,6 @@ def update(
     next_mask: np.ndarray,
     rate: float,
     gain: float,
-    smooth: float,
     replays: int,
 ) -> tuple[float, float, float]:
     """Store transition number `count` and learn from it, then from `replays` earlier ones.
@@ -183,14 +181,14 @@ def update(
         discrepancy = studentized(error, h / (1.0 + h), squares, n, tables[VALUES].size)
         residual = row[REWARD] - linear(tables[REWARDS, action : action + 1], x)[0]
         _move(tables[REWARDS, action], projected, residual / (1.0 + h))  # recursive least squares
-    _descend(tables, row, projected, h, rate, gain, smooth)
+    _descend(tables, row, projected, h, rate, gain)
     if kind == BY_TD_ERROR:
         _move(tables[ERRORS, action], x, rate * stored_error(tables, row, ERRORS, abs(error)))
     for i in range(replays):
         # Steps of the golden ratio cover the history evenly, with no generator to keep.
         old = history[int((count * replays + i) * _GOLDEN % 1.0 * min(count + 1, len(history)))]
         h_old = project(inverses[int(old[ACTION])], old[X : X + size], projected) if gain else 0.0
-        _descend(tables, old, projected, h_old, rate, gain, smooth)
+        _descend(tables, old, projected, h_old, rate, gain)
     return error, h / (1.0 + h), discrepancy
 
 

@@ -18,7 +18,6 @@ class Settings:
     gamma: float = 0.99
     learning_rate: float = 0.0006
     gain: float = 0.0
-    smooth: float = 1.0
     replays: int = 0
     gain_growth: float = 0.0
     initial_value: float = 0.0
@@ -33,11 +32,13 @@ class Settings:
     demonstrations: int = 10
     demonstration_length: int = 100
     history: int = 20_000
+    keep_leverage: bool = False
 
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
-            if value == math.inf and item.name.endswith(("_threshold", "_decay")):
+            unbounded = value == math.inf and item.name.endswith(("_threshold", "_decay"))
+            if unbounded or item.type is bool:
                 continue
             positive = item.name in ("temperature", "ridge", "epsilon_decay", "window", "history")
             low = -math.inf if item.name == "initial_value" else 1e-12 if positive else 0
@@ -58,16 +59,16 @@ class Method:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-_EFD = dict(
-    gain=1.0,
-    gain_growth=0.003,
-    self_play=50,
-    ridge=0.1,
-    replays=8,
-    epsilon=0.6,
-    gamma=0.96,
-    epsilon_decay=300.0,
-)
+_EFD = {
+    "gamma": 0.96,
+    "gain": 1.0,
+    "gain_growth": 0.003,
+    "replays": 8,
+    "ridge": 0.1,
+    "epsilon": 0.6,
+    "epsilon_decay": 300.0,
+    "self_play": 50,
+}
 METHODS = {
     "efd": Method(kernels.MIXTURE, "queried", _EFD),
     "efd-paper": Method(kernels.MIXTURE, "queried"),

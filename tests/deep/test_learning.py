@@ -1,0 +1,160 @@
+"""That the updates are the right ones, and that they learn."""
+
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import DQN
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from active_il import QueryDQN, Teacher, make_env
+from active_il.deep.methods import METHODS
+from active_il.deep.settings import PLAIN
+from active_il.deep.update import cross_entropy_loss, margin_loss
+from active_il.experiments.config import DEEP_METHODS
+from tests.toys import QUICK, Chain, Each, Signals, balance, read_lamp
+
+TABULAR = {"net_arch": [], "dueling": False}
+
+
+def value_iteration(advice, cost, termination, gamma):
+    """Q for Chain's two actions and a query option, straight from the definitions."""
+    q = np.zeros((4, 3))
+    for _ in range(500):
+        for s in range(4):
+            for option, action in enumerate([0, 1, advice[s]]):
+                over, after = (s, action) == (3, 1), min(s + 1, 3) if action else max(s - 1, 0)
+                beta = termination if option == 2 else 1
+                onward = (1 - beta) * q[after, option] + beta * q[after].max()
+                q[s, option] = (1 if over else gamma * onward) - cost * (option == 2)
+    return q
+
+
+@pytest.mark.parametrize("termination", [1.0, 0.3])
+def test_a_table_converges_to_value_iteration(termination):
+    advice = [1, 0, 1, 1]  # wrong in one cell, so that the turn's length matters
+    model = QueryDQN(
+        "MlpPolicy",
+        DummyVecEnv([Chain] * 4),
+        teachers=Teacher(lambda s: advice[s], cost=0.1, termination=termination),
+        method="query-paper",
+        policy_kwargs=TABULAR,
+        gamma=0.8,
+        learning_rate=[0.02, 0],
+        exploration_final_eps=1.0,
+        target_update_interval=20,
+        seed=0,
+    ).learn(4000)
+    q = model.q_net(torch.arange(4)).detach().numpy()
+    np.testing.assert_allclose(q, value_iteration(advice, 0.1, termination, 0.8), atol=0.005)
+    original = value_iteration(advice, 1e9, 1, 0.8)[:, :2]
+    assert q.argmax(axis=1).tolist() == original.argmax(axis=1).tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("task", "extractor"), [("cartpole", FlattenExtractor), ("pong", NatureCNN)]
+)
+def test_with_the_extras_off_one_update_equals_sb3s(task, extractor, monkeypatch):
+    shared = {"learning_rate": 1e-3, "buffer_size": 64, "max_grad_norm": 0.05, "seed": 0}
+    network = {"features_extractor_class": extractor}
+    plain = PLAIN | {"policy_kwargs": PLAIN["policy_kwargs"] | network}
+    ours = QueryDQN("MlpPolicy", make_env(task), learning_starts=99, **shared, **plain)
+    with pytest.warns(UserWarning, match="too few"):
+        ours.learn(64)
+    theirs = DQN("MlpPolicy", make_env(task), policy_kwargs=network, **shared)
+    theirs.set_logger(Logger(None, []))
+    torch.nn.init.normal_(ours.q_net_target.q_net[-1].bias)
+    theirs.policy.load_state_dict(ours.policy.state_dict())
+    before = [p.clone() for p in ours.q_net.parameters()]
+    batch = ours.replay.get(np.arange(64))
+    for i in range(64):
+        done = batch.windows.discounts[i] == 0
+        step = batch.obs[i], batch.next_obs[i], batch.actions[i], batch.windows.returns[i], done
+        theirs.replay_buffer.add(*(np.array([x]) for x in step), [{}])
+    rows = np.arange(0, 64, 2)
+    monkeypatch.setattr(ours.replay, "draw", lambda *_: ours.replay.get(rows))
+    buffer = theirs.replay_buffer
+    monkeypatch.setattr(buffer, "sample", lambda *_, env: buffer._get_samples(rows))
+    ours.train(1, 32)
+    theirs.train(1, 32)
+    for old, a, b in zip(before, ours.q_net.parameters(), theirs.q_net.parameters(), strict=True):
+        moments = [m.policy.optimizer.state[p]["exp_avg"] for m, p in ((ours, a), (theirs, b))]
+        torch.testing.assert_close(*moments, rtol=1e-3, atol=1e-8)
+        torch.testing.assert_close(a, b, rtol=0, atol=5e-5)
+        assert (a - old).abs().max() > 5e-4
+
+
+def test_the_imitation_losses():
+    q, actions = torch.tensor([[1.0, 0.5], [0.0, 2.0]]), torch.tensor([0, 1])
+    assert margin_loss(q, actions, 0.8).tolist() == pytest.approx([0.3, 0])
+    expected = np.log1p(np.exp([-1, -4]))
+    assert cross_entropy_loss(q, actions, 0.5).tolist() == pytest.approx(expected, rel=1e-4)
+
+
+def best_score(model, steps, task="cartpole"):
+    scores = []
+    for _ in range(steps // 500):
+        model.learn(500, reset_num_timesteps=False)
+        scores.append(evaluate_policy(model, make_env(task, 5, seed=1), 5)[0])
+        if scores[-1] >= 450:
+            break
+    return max(scores)
+
+
+def test_every_method_can_be_named_in_a_config():
+    assert tuple(METHODS) == DEEP_METHODS
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_learns_cartpole_within_its_budget(method):
+    calls = []
+
+    def teacher(obs):
+        calls.append(obs)
+        return balance(obs)
+
+    model = QueryDQN(
+        "MlpPolicy", "cartpole", teachers=teacher, query_budget=150, method=method, seed=0
+    )
+    assert best_score(model, 3000 if method == "query" else 10_000) >= (
+        450 if method == "query" else 200
+    )
+    assert model.n_queries == len(calls) <= 150
+    assert bool(calls) == (method != "dqn")
+    assert model.total_query_cost == pytest.approx(0.01 * len(calls))
+
+
+@pytest.mark.parametrize("prize", [1e-4, 1e5])
+def test_any_reward_scale(prize):
+    model = QueryDQN("MlpPolicy", Chain(prize), gamma=0.8, **QUICK).learn(1500)
+    best = model.q_net(torch.arange(4)).detach().numpy()[:, 1]
+    np.testing.assert_allclose(best / prize, [0.512, 0.64, 0.8, 1], atol=0.15)
+
+
+def test_a_dict_of_an_image_and_a_vector_is_learned():
+    model = QueryDQN("MultiInputPolicy", Signals(), teachers=read_lamp, query_budget=50, **QUICK)
+    assert evaluate_policy(model.learn(600), model.get_env(), 5)[0] == 10
+
+
+def test_a_higher_price_means_fewer_queries():
+    models = [
+        QueryDQN("MlpPolicy", "cartpole", teachers=balance, query_cost=c, seed=0)
+        for c in (0.001, 0.03, 1)
+    ]
+    cheap, middling, dear = (model.learn(1000).n_queries for model in models)
+    assert cheap > middling > dear
+
+
+def test_of_two_equal_teachers_the_cheaper_is_asked():
+    teachers = [Teacher(balance, 0.03, name="dear"), Teacher(balance, 0.003, name="cheap")]
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=0).learn(1500)
+    assert np.mean([answer.teacher == "cheap" for answer in model.panel.log.answers]) > 0.8
+
+
+def test_asking_a_random_teacher_dies_away():
+    counts = []
+    model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0)
+    model.learn(4000, Each(lambda model: counts.append(model.n_queries)))
+    assert counts[-1] - counts[3000] < 0.1 * counts[1000]
