@@ -51,7 +51,7 @@ def check_number(
 ) -> None:
     """Refuse anything but a finite number from `low` to `high`."""
     if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
-        number = float(value)  # type: ignore[arg-type]
+        number = float(value)
         if math.isfinite(number) and low <= number <= high:
             return
     bounds = f" from {low:,} to {high:,}" if high < math.inf else f" of at least {low:,}"
@@ -65,6 +65,5 @@ def check_memory(what: str, n_bytes: int, fix: str) -> None:
 
     free = psutil.virtual_memory().available
     if n_bytes > free:
-        raise InputError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free; {fix}"
-        )
+        sizes = f"{n_bytes / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free"
+        raise InputError(f"{what} needs {sizes}; {fix}")

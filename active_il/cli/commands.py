@@ -25,8 +25,13 @@ def _option(item: Any) -> tuple[str, Any, Any]:
         return item.name, Annotated[Pairs, about], field(default=())
     if item.default == ():
         return item.name, Annotated[item.type, about], field(default=())
-    kind: Any = Annotated[DisallowNone[item.type | None], about]  # type: ignore[name-defined]
-    return item.name, Positional[kind] if item.name == "task" else kind, field(default=None)
+    markers = (Positional,) if item.name == "task" else ()
+    annotated: Any = Annotated
+    return (
+        item.name,
+        annotated[item.type | None, about, DisallowNone, *markers],
+        field(default=None),
+    )
 
 
 _ConfigOptions: Any = make_dataclass("_ConfigOptions", [_option(item) for item in fields(Config)])
@@ -67,13 +72,16 @@ class Resume:
     """A new budget, the queries already made included."""
     device: DisallowNone[str | None] = None
     """auto, cpu, cuda or cuda:N."""
+    learner: Pairs = ()
+    """Arguments of the learner to change from here on, such as learning_rate=1e-4."""
 
     def run(self, started: float) -> None:
         from active_il.experiments.run import resume
 
-        _print_result(
-            *resume(self.folder, progress=True, started=started, **_given(self, "folder"))
+        changes = _given(self, "folder") | (
+            {"learner": _pairs(self.learner)} if self.learner else {}
         )
+        _print_result(*resume(self.folder, progress=True, started=started, **changes))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import numpy as np
 
 from active_il.envs.observations import Obs
-from active_il.maths.agreement import trust_from_agreement
+from active_il.maths.trust import PRIOR, trust_from
 from active_il.teachers.panel import Panel
 
 # Larger observations stay compressed in the log, and are unpacked batch by batch.
@@ -13,17 +13,16 @@ SMALL_OBSERVATION_BYTES = 4096
 class AdviceMemory:
     """Follows the panel's log, so it holds every answer: bought, inherited or restored."""
 
-    def __init__(self, panel: Panel, n_actions: int) -> None:
+    def __init__(self, panel: Panel) -> None:
         self.panel = panel
         self.size = 0
-        self.sources: list[int] = []  # the seats that have answered
+        self.counts = np.zeros(len(panel.seats) + 1, int)  # by seat, and last for earlier runs
         self._seat_of = {seat.name: i for i, seat in enumerate(panel.seats)}
         self._small = panel.log.obs_bytes <= SMALL_OBSERVATION_BYTES
         self._bytes = np.empty((0, panel.log.obs_bytes * self._small), np.uint8)
         self._labels = np.empty((0, 2), np.int64)  # action and seat
-        # For each teacher: how often the student's guess i met the teacher's answer j.
-        self.agreement = np.zeros((len(panel.seats), n_actions, n_actions))
-        self.trust = np.ones(len(panel.seats) + 1)  # the last is for teachers of earlier runs
+        self.evidence = np.full(len(panel.seats) + 1, PRIOR)
+        self.trust = trust_from(self.evidence)
 
     def catch_up(self) -> None:
         log = self.panel.log
@@ -37,7 +36,7 @@ class AdviceMemory:
         self._labels[self.size : end] = [(a.action, self._seat_of.get(a.teacher, -1)) for a in new]
         if self._small:
             self._bytes[self.size : end] = log.unpack_bytes([a.packed_obs for a in new])
-        self.sources = sorted({*self.sources, *self._labels[self.size : end, 1].tolist()})
+        np.add.at(self.counts, self._labels[self.size : end, 1], 1)
         self.size = end
 
     def get(self, indices: np.ndarray) -> tuple[Obs, np.ndarray, np.ndarray]:
@@ -49,10 +48,6 @@ class AdviceMemory:
             rows = log.unpack_bytes([log.answers[i].packed_obs for i in indices.tolist()])
         return log.from_rows(rows), *self._labels[indices].T
 
-    def compare(self, teacher: int, guesses: np.ndarray, answers: np.ndarray) -> None:
-        """Score the student's guesses, made before it saw these answers."""
-        np.add.at(self.agreement[teacher], (guesses, answers), 1)
-        self.weigh()
-
-    def weigh(self) -> None:
-        self.trust[:-1] = [trust_from_agreement(table) for table in self.agreement]
+    def judge(self, teacher: int, evidence: float) -> None:
+        self.evidence[teacher] = evidence
+        self.trust = trust_from(self.evidence)

@@ -26,9 +26,10 @@ class Method:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
+_PUBLISHED = {"n_steps": 1, "action_gap": 0.0, "averaging": 0}
 METHODS = {
     "query": Method(rules.LeverageBonus, "anchored"),
-    "query-paper": Method(rules.QueryOption, "paper", imitation=None, defaults={"n_steps": 1}),
+    "query-paper": Method(rules.QueryOption, "paper", imitation=None, defaults=_PUBLISHED),
     "dqn": Method(rules.Rule, imitation=None),
     "early": Method(rules.Early),
     "random": Method(rules.AtRandom),

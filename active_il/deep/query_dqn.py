@@ -17,7 +17,7 @@ from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.dqn import policies as sb3_policies
 
 from active_il.deep import rollout, saving, settings
-from active_il.deep.actor import Actor
+from active_il.deep.chooser import Chooser
 from active_il.deep.memory import AdviceMemory
 from active_il.deep.methods import METHODS
 from active_il.deep.replay import OptionReplay
@@ -71,6 +71,7 @@ class QueryDQN(DQN):
         DQN.policy_aliases, QueryPolicy
     )
     policy: QueryPolicy
+    policy_class: type[QueryPolicy]
     q_net: OptionNetwork
     q_net_target: OptionNetwork
     action_space: spaces.Discrete
@@ -174,15 +175,18 @@ class QueryDQN(DQN):
         self._setup_lr_schedule()
         self._convert_train_freq()
         options = self.recipe.options
-        head = {"n_options": len(self.panel.seats) * bool(options), "anchored": options != "paper"}
+        head: dict[str, Any] = {
+            "n_options": len(self.panel.seats) * bool(options),
+            "anchored": options != "paper",
+            "averaged": self.extras.averaging > 0,
+        }
         with private_torch_seed(int(self.rng.integers(2**31))):
-            arguments = self.observation_space, self.action_space, self.lr_schedule
-            self.policy = self.policy_class(*arguments, **head, **self.policy_kwargs).to(
-                self.device
-            )
+            spaces_and_rate = self.observation_space, self.action_space, self.lr_schedule
+            network = head | self.policy_kwargs
+            self.policy = self.policy_class(*spaces_and_rate, **network).to(self.device)
         self.policy.set_training_mode(False)
         self._create_aliases()
-        self.memory = AdviceMemory(self.panel, self.q_net.n_actions)
+        self.memory = AdviceMemory(self.panel)
         self.half = self.extras.bfloat16 and self.device.type == "cpu" and has_fast_bfloat16()
         modal = (torch.nn.modules.batchnorm._NormBase, torch.nn.modules.dropout._DropoutNd)
         self._has_modes = any(
@@ -253,18 +257,15 @@ class QueryDQN(DQN):
         )
 
     @property
-    def trust(self) -> np.ndarray:
-        """The weight of each teacher's answers, then of inherited ones."""
-        return self.memory.trust if self.recipe.reinforce else np.ones_like(self.memory.trust)
-
-    @property
     def imitation_strength(self) -> float:
         """From 1 to 0: answers give way as the student's own experience outgrows them."""
         if not (self.recipe.imitation and self.memory.size and self.extras.imitation_weight):
             return 0.0
         if not self.recipe.reinforce or self.recipe.warm_start:
             return 1.0
-        return min(self.extras.advice_worth * self.memory.size / max(self.num_timesteps, 1), 1.0)
+        return (
+            min(self.extras.advice_worth * self.memory.size / max(self.num_timesteps, 1), 1.0) ** 2
+        )
 
     @property
     def epsilon(self) -> float:
@@ -289,9 +290,9 @@ class QueryDQN(DQN):
         self.memory.catch_up()
         if not (self.recipe.reinforce or self.can_ask or self.memory.size):
             raise InputError(f"{self.method} learns only by imitation; give a teacher or advice")
-        if reset_num_timesteps or self._last_obs is None or not hasattr(self, "actor"):
+        if reset_num_timesteps or self._last_obs is None or not hasattr(self, "chooser"):
             replay.cut()
-            self.actor = Actor(self)
+            self.chooser = Chooser(self)
         total, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
@@ -335,11 +336,14 @@ class QueryDQN(DQN):
         if self._has_modes:
             self.policy.set_training_mode(False)
         self._n_updates += gradient_steps
+        if self.policy.q_net_average is not None:
+            span = min(self.extras.averaging, self._n_updates / 3)  # forget the random start soon
+            self.policy.q_net_average.follow(self.q_net, min(gradient_steps / span, 1.0))
 
     def _calibrate(self) -> None:
         """Fit the input scaling to the replay: often at first, then ever more rarely."""
         sample = self.normalized(self.replay.draw(CALIBRATION_ROWS, self.rng).obs)
-        for network in (self.q_net, self.q_net_target):
+        for network in self.policy.networks:
             network.calibrate(to_tensors(sample, self.device))
         self.counters.calibrate_at = int(1.1 * self._n_updates) + 10
 
@@ -350,7 +354,7 @@ class QueryDQN(DQN):
             counters.steps_since_sync, self.target_update_interval
         )
         if syncs:
-            self.policy.sync_target(1 - (1 - self.tau) ** syncs)
+            self.q_net_target.follow(self.q_net, 1 - (1 - self.tau) ** syncs)
         self._set_exploration_rate()
 
     def _set_exploration_rate(self) -> None:
@@ -358,7 +362,7 @@ class QueryDQN(DQN):
         span = self.counters.exploration_steps
         left = max(1 - self.num_timesteps / span, 0.0) if span else 0.0
         if left and self.recipe.imitation and self.memory.size:
-            left *= 1 - float(self.trust[self.memory.sources].max())
+            left *= 1 - float(self.memory.trust[self.memory.counts > 0].max())
         final = self.exploration_final_eps
         self.exploration_rate = final + left * (self.exploration_initial_eps - final)
 
@@ -370,7 +374,7 @@ class QueryDQN(DQN):
             record("train/learning_rate", self.policy.optimizer.param_groups[0]["lr"])
             record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.panel.record(record, self.num_timesteps)
-        for seat, trust in zip(self.panel.seats, self.trust, strict=False):
+        for seat, trust in zip(self.panel.seats, self.memory.trust, strict=False):
             record(f"teacher/trust/{seat.name}", trust, exclude="stdout")
         super().dump_logs()
 

@@ -70,7 +70,7 @@ class OptionReplay(BaseBuffer):
         self.next_masked = np.zeros((rows, n_envs, int(action_space.n)), bool)
         self._open = np.zeros(n_envs, bool)  # whether a lane's episode goes on
 
-    def add(self, step: Step) -> None:  # type: ignore[override]
+    def add(self, step: Step) -> None:
         row, linked = self.pos, self._open
         obs, next_obs = leaves(step.obs), leaves(step.next_obs)
         for key, store in self.stores.items():
@@ -144,10 +144,10 @@ class OptionReplay(BaseBuffer):
         obs, next_obs = (
             map_obs(self.to_torch, self._normalize_obs(x, env)) for x in (batch.obs, batch.next_obs)
         )
-        discounts = batch.windows.discounts
+        windows = batch.windows
         dones, returns, discounts = (
             self.to_torch(x.astype(np.float32)[:, None])
-            for x in (discounts == 0, batch.windows.returns, discounts)
+            for x in (windows.discounts == 0, windows.returns, windows.discounts)
         )
         actions = self.to_torch(batch.actions.astype(np.int64)[:, None])
         return ReplayBufferSamples(obs, actions, next_obs, dones, returns, discounts)

@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
-from active_il.deep.actor import Choice
+from active_il.deep.chooser import Choice
 from active_il.deep.replay import Step
 from active_il.envs.make import read_masks
 from active_il.envs.observations import Obs, leaves, map_obs, take
@@ -30,7 +30,7 @@ def run_until(
         if not in_rollout:
             callback.on_rollout_start()
         obs = model.raw_obs
-        choice = model.actor.choose(obs, masks, model.epsilon)
+        choice = model.chooser.choose(obs, masks, model.epsilon)
         actions = choice.actions + model.q_net.action_space.start
         env.step_async(actions)
         model.pay_updates()  # a native or subprocess environment is stepping meanwhile
@@ -92,7 +92,7 @@ def _store(
     next_obs, terminated = model.raw_obs, dones.copy()
     if dones.any():
         next_obs = map_obs(np.copy, next_obs)
-        for i in dones.nonzero()[0]:
+        for i in dones.nonzero()[0].tolist():
             terminated[i] = not infos[i].get("TimeLimit.truncated", False)
             if (last := infos[i].get("terminal_observation")) is not None:
                 last = last if normalizer is None else normalizer.unnormalize_obs(last)
@@ -108,7 +108,7 @@ def _store(
     rewards = learning_rewards(model, rewards)
     acted = choice.actions, choice.teachers, choice.continued
     model.replay.add(Step(obs, *acted, rewards, next_obs, terminated, dones, next_masks))
-    model.actor.end_step(choice.teachers, dones)
+    model.chooser.end_step(choice.teachers, dones)
 
 
 def learning_rewards(model: QueryDQN, rewards: np.ndarray) -> np.ndarray:
@@ -119,7 +119,9 @@ def learning_rewards(model: QueryDQN, rewards: np.ndarray) -> np.ndarray:
     if model.extras.clip_rewards:
         return np.sign(rewards)
     if model.extras.scale_rewards and largest > model.counters.largest_reward:
-        model.counters.largest_reward = model.q_net.unit = model.q_net_target.unit = largest
+        model.counters.largest_reward = largest
+        for network in model.policy.networks:
+            network.unit = largest
     return rewards
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from active_il.maths.choice import best_allowed, random_allowed
 from active_il.maths.leverage import add_row, gram_inverse, leverages
 from active_il.maths.options import NO_TEACHER
+from active_il.maths.trust import evidence_from, is_open
 
 if TYPE_CHECKING:
     from active_il.deep.query_dqn import QueryDQN
@@ -42,8 +42,8 @@ class Rule:
     def wants(self, view: View) -> np.ndarray:
         return np.zeros(len(view.q), bool)
 
-    def heard(self, teacher: int, features: np.ndarray) -> None:
-        """Answers came for the states with these features."""
+    def heard(self, view: View, teacher: int, envs: np.ndarray, advised: np.ndarray) -> None:
+        """Answers came for these environments."""
 
     def follows(self, count: int) -> np.ndarray:
         """Which of `count` answers are carried out."""
@@ -99,37 +99,62 @@ class LeverageBonus(Rule):
     """
 
     SAMPLE = 512
+    # A teacher is checked where the student is surer than usual, in a state this familiar, and at
+    # most once in this many steps.
+    CHECK_LEVERAGE, CHECK_EVERY = 0.5, 3
 
     def __init__(self, model: QueryDQN) -> None:
         super().__init__(model)
-        self._inverse: np.ndarray | None = None
-        self._refit_at = 0
         self._scratch = np.empty(model.q_net.width)
+        self._inverse = np.empty((0, 0))
+        self._refit_at = self._check_at = 0
+        self._usual_doubt = 0.0
+        self._checkable = np.zeros(model.n_envs, bool)
 
     def ask(self, view: View) -> np.ndarray:
-        model, extras = self.model, self.model.extras
+        model, extras, memory = self.model, self.model.extras, self.model.memory
         x = extras.x or {}
-        if self._inverse is None or model.n_updates >= self._refit_at:
+        if model.n_updates >= self._refit_at:
             self._refit()
         leverage = leverages(self._inverse, view.features.astype(np.float64))
-        p = softmax(view.q / extras.imitation_temperature, axis=1)
-        doubt = (1 - p.max(axis=1)) ** x.get("doubt", 1)
-        gain = np.log1p(leverage ** x.get("lev", 1) * doubt)
-        if model.panel.budget and x.get("pace", 1):
-            gain *= (model.panel.remaining / model.panel.budget) ** x.get("pace", 1)
-        costs = np.array([seat.cost for seat in model.panel.seats]) / model.q_net.unit
-        # An answer is one of the student's own actions, so it is worth at most the best less its price.
-        learned = np.minimum(
-            x.get("learned", 1) * (view.q_options - view.q.max(axis=1, keepdims=True)), -costs
+        behind = view.q - (best := view.q.max(axis=1, keepdims=True))
+        doubt = 1 - 1 / np.exp(behind / extras.imitation_temperature).sum(axis=1)
+        gain = np.log1p(
+            leverage ** x.get("lev", 1) * (doubt * x.get("doubt", 1) + x.get("floor", 0.15))
         )
-        worth = learned + extras.bonus * gain[:, None] * model.memory.trust[:-1]
-        best = best_allowed(worth, view.available)
-        return np.where(worth[np.arange(len(best)), best] > 0, best, NO_TEACHER)
+        if model.panel.budget:
+            gain *= (model.panel.remaining / model.panel.budget) ** x.get("pace", 1)
+        # Optimism about a teacher who has said little: it drives at first, and shows what pays.
+        lead_in = min(extras.lead_in, (model.panel.budget or np.inf) / 2) / len(view.available)
+        unheard = np.maximum(1 - (memory.counts[:-1] + memory.counts[-1]) / max(lead_in, 1), 0)
+        checks = self._checks(doubt, leverage)[:, None] & is_open(memory.evidence[:-1])
+        bonus = extras.bonus * np.maximum((gain[:, None] + unheard) * memory.trust[:-1], checks)
+        # An answer is one of the student's own actions: at most the best one, less the price.
+        costs = np.array([seat.cost for seat in model.panel.seats]) / model.q_net.unit
+        worth = np.minimum(view.q_options - best, -costs) + bonus
+        teachers = best_allowed(worth, view.available)
+        return np.where(worth[np.arange(len(teachers)), teachers] > 0, teachers, NO_TEACHER)
 
-    def heard(self, teacher: int, features: np.ndarray) -> None:
-        if self._inverse is not None:
-            for row in features.astype(np.float64):
-                add_row(self._inverse, row, self._scratch)
+    def heard(self, view: View, teacher: int, envs: np.ndarray, advised: np.ndarray) -> None:
+        for row in view.features[envs].astype(np.float64):
+            add_row(self._inverse, row, self._scratch)
+        memory, checked = self.model.memory, self._checkable[envs]
+        if checked.any() and is_open(memory.evidence)[teacher]:
+            q = view.q[envs][checked]
+            found = evidence_from(
+                q.argmax(axis=1) == advised[checked], 1 / np.isfinite(q).sum(axis=1)
+            )
+            memory.judge(teacher, memory.evidence[teacher] + found)
+            self._check_at = self.model.num_timesteps + self.CHECK_EVERY * self.model.n_envs
+
+    def _checks(self, doubt: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+        """Where an answer would test its teacher. Where the student is unsure, it says nothing."""
+        model = self.model
+        due = model.n_updates >= model.extras.check_after and model.num_timesteps >= self._check_at
+        self._usual_doubt += 0.05 * (doubt.mean() - self._usual_doubt)
+        fit = due & (doubt <= self._usual_doubt) & (leverage < self.CHECK_LEVERAGE)
+        self._checkable = fit & (fit.cumsum() == 1)  # one at a time: neighbours are alike
+        return self._checkable
 
     def _refit(self) -> None:
         """The features drift as the network learns, so the inverse is rebuilt from a sample."""
@@ -138,6 +163,8 @@ class LeverageBonus(Rule):
         if size:
             chosen = model.rng.choice(size, min(size, self.SAMPLE), replace=False)
             obs = model.normalized(model.memory.get(chosen)[0])
-            rows = model.q_net.look(obs)[1] * np.sqrt(size / len(chosen))
+            rows = (
+                model.policy.player if (model.extras.x or {}).get("avg", 1) else model.q_net
+            ).look(obs)[1] * np.sqrt(size / len(chosen))
         self._inverse = gram_inverse(rows, model.extras.ridge)
         self._refit_at = model.n_updates + min(10 + model.n_updates // 10, 200)

@@ -69,7 +69,7 @@ def model_state(model: QueryDQN, exclude: set[str], include: set[str]) -> dict[s
         "action_space": space_to_data(model.action_space),
         "policy": to_data({"policy_class": model.policy_class, "kwargs": model.policy_kwargs}),
         "head": model.policy.head,
-        "weights": to_data(model.q_net.state_dict()),
+        "weights": to_data(model.policy.player.state_dict()),
         "unit": model.q_net.unit,
         "statistics": statistics_of(model.get_vec_normalize_env()),
         "arguments": arguments,
@@ -77,11 +77,13 @@ def model_state(model: QueryDQN, exclude: set[str], include: set[str]) -> dict[s
         "counters": asdict(model.counters),
         "generator": model.rng.bit_generator.state,
         "recent_episodes": [{k: float(e[k]) for k in "rl"} for e in model.ep_info_buffer or ()],
-        "agreement": model.memory.agreement,
+        "evidence": model.memory.evidence,
         "panel": model.panel.terms(),
     }
     if "training" not in exclude:
-        parts = {"target": model.q_net_target, "optimizer": model.policy.optimizer}
+        parts: dict[str, Any] = {"target": model.q_net_target, "optimizer": model.policy.optimizer}
+        if model.policy.player is not model.q_net:
+            parts["online"] = model.q_net
         state["training"] = {name: to_data(part.state_dict()) for name, part in parts.items()}
     if "advice" not in exclude:
         state["advice"] = np.frombuffer(model.panel.log.to_bytes(), np.uint8)
@@ -110,7 +112,7 @@ def _rebuild(
     device: torch.device | str,
     overrides: dict[str, Any],
 ) -> Model:
-    terms = {
+    terms: dict[str, Any] = {
         k: overrides.pop(k)
         for k in ("teachers", "query_budget", "advice_log", "advice")
         if k in overrides
@@ -159,8 +161,7 @@ def _rebuild(
     saved_seats = [seat["name"] for seat in state["panel"]["seats"]]
     for i, seat in enumerate(model.panel.seats):
         if seat.name in saved_seats:
-            model.memory.agreement[i] = state["agreement"][saved_seats.index(seat.name)]
-    model.memory.weigh()
+            model.memory.judge(i, state["evidence"][saved_seats.index(seat.name)])
     model.rng.bit_generator.state = state["generator"]
     if "replay" in state and model.env is not None:
         model.replay.restore(state["replay"])
@@ -173,11 +174,9 @@ def _restore_networks(model: QueryDQN, state: dict[str, Any]) -> None:
     """With another number of teachers, the query options and the optimiser start afresh."""
     training = state.get("training", {})
     same_head = state["head"] == model.policy.head
-    for network, saved in (
-        (model.q_net, state["weights"]),
-        (model.q_net_target, training.get("target", state["weights"])),
-    ):
-        weights = to_state_dict(saved)
+    for network in model.policy.networks:
+        role = {model.q_net: "online", model.q_net_target: "target"}.get(network)
+        weights = to_state_dict(training.get(role, state["weights"]))
         if not same_head:
             weights = {k: v for k, v in weights.items() if not k.startswith("options.")}
             weights |= {k: v for k, v in network.state_dict().items() if k.startswith("options.")}

@@ -20,6 +20,8 @@ class Extras:
     advice_worth: float
     bonus: float
     ridge: float
+    lead_in: int
+    check_after: int
     shift: int
     help_gap: float
     pretrain_updates: int
@@ -27,7 +29,8 @@ class Extras:
     clip_rewards: bool = False
     scale_rewards: bool = True
     bfloat16: bool = False
-    action_gap: float = 0.0
+    action_gap: float = 0.6
+    averaging: int = 0
     x: Any = None
 
     def __post_init__(self) -> None:
@@ -50,39 +53,44 @@ _SHARED: dict[str, Any] = {
     "exploration_initial_eps": 1.0,
     "exploration_final_eps": 0.01,
     "max_grad_norm": 10.0,
-    "imitation_temperature": 0.05,
+    "n_steps": 3,
     "ridge": 1.0,
 }
 IMAGES = _SHARED | {
-    "learning_rate": 5e-4,
+    "learning_rate": 1e-3,
     "learning_starts": 400,
     "batch_size": 32,
     "train_freq": 8,
-    "n_steps": 3,
     "target_update_interval": 2_000,
     "exploration_steps": 30_000,
+    "averaging": 500,
+    "bfloat16": True,
     "imitation_weight": 0.05,
     "imitation_batch": 16,
+    "imitation_temperature": 0.05,
     "advice_worth": 100.0,
-    "bonus": 0.1,
-    "shift": 0,
+    "shift": 1,
+    "bonus": 0.3,
+    "lead_in": 800,
+    "check_after": 1_000,
     "help_gap": 0.2,
     "pretrain_updates": 1_000,
-    "bfloat16": True,
 }
 VECTORS = _SHARED | {
     "learning_rate": 1e-3,
     "learning_starts": 16,
     "batch_size": 64,
     "train_freq": 2,
-    "n_steps": 3,
     "target_update_interval": 100,
     "exploration_steps": 2_000,
-    "imitation_weight": 1.0,
+    "imitation_weight": 2.0,
     "imitation_batch": 32,
-    "advice_worth": 20.0,
-    "bonus": 0.1,
+    "imitation_temperature": 0.1,
+    "advice_worth": 6.0,
     "shift": 0,
+    "bonus": 0.1,
+    "lead_in": 16,
+    "check_after": 50,
     "help_gap": 0.2,
     "pretrain_updates": 500,
 }
@@ -91,6 +99,7 @@ VECTORS = _SHARED | {
 PLAIN: dict[str, Any] = {
     "n_steps": 1,
     "action_gap": 0.0,
+    "averaging": 0,
     "clip_rewards": False,
     "scale_rewards": False,
     "bfloat16": False,

@@ -60,7 +60,9 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
     if n_advice:
         drawn = model.rng.integers(model.memory.size, size=count * n_advice)
         advice_obs, actions, seats = model.memory.get(drawn)
-        weights = (model.trust[seats] * strength * extras.imitation_weight / n_advice).astype("f4")
+        weights = (
+            model.memory.trust[seats] * strength * extras.imitation_weight / n_advice
+        ).astype("f4")
         labels, label_weights = (_by_update(x, count, device) for x in (actions, weights))
         parts.append(advice_obs)
     if not parts:
@@ -71,6 +73,7 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
     cnns = [m for m in net.modules() if isinstance(m, CompactCNN)] if extras.shift else []
     for i in range(count):
         for cnn in cnns:
+            cnn.first_shifted = 0 if (extras.x or {}).get("all") else n_replay
             cnn.shift = tuple(model.rng.integers(-extras.shift, extras.shift + 1, 2).tolist())
         q = net.values(net.features(take(obs, slice(i * size, (i + 1) * size)), half=model.half))
         for cnn in cnns:

@@ -31,7 +31,7 @@ class AtariVecEnv(VecEnv):
         self.ale = self._emulators(n_envs)
         super().__init__(n_envs, self.ale.single_observation_space, self.ale.single_action_space)
         self.action_names = [action.name for action in self.ale.ale.get_action_set()]
-        self.n_stack = self.ale.single_observation_space.shape[0]
+        self.n_stack = emulator.get("stack_num", 4)
         self._n_actions = len(self.action_names)
         self._fire = self.action_names[1] == "FIRE" and emulator.get("use_fire_reset", True)
         self._scores = np.zeros(n_envs)

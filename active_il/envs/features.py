@@ -38,7 +38,8 @@ class Features:
 
     def _flat(self, obs: Obs) -> np.ndarray:
         x = np.empty(self.size or 0)
-        x[:-1], x[-1] = obs if self._is_vector else spaces.flatten(self.space, obs), 1.0
+        flat: Any = obs if self._is_vector else spaces.flatten(self.space, obs)
+        x[:-1], x[-1] = flat, 1.0
         return x
 
     def _custom(self, obs: Obs) -> np.ndarray:

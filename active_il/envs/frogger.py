@@ -91,7 +91,7 @@ def _play_greedily(lanes: np.ndarray, column: int, weights: np.ndarray, max_step
             if x[i]:
                 for action in range(len(q)):
                     q[action] += weights[action, i]
-        row, column, status = advance(lanes, row, column, time, q.argmax())
+        row, column, status = advance(lanes, row, column, time, int(q.argmax()))
         if status != PLAYING:
             return status
     return PLAYING

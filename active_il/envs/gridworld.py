@@ -88,7 +88,7 @@ class Gridworld(World):
         return self._plans[end]
 
     def expected_return(self, policy: np.ndarray) -> float:
-        """The exact mean return of an action for each cell. Slippery cells too pay -1 on average."""
+        """The exact mean return of an action for each cell. Slippery cells pay -1 on average."""
         cells = np.arange(len(policy))
         after, chance = self.leads_to[cells, policy], self.succeeds[cells, policy]
         values = np.zeros(len(policy))

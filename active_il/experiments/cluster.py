@@ -1,6 +1,7 @@
 """Runs on a Ray cluster with no shared disk: inputs travel out, and folders stream back."""
 
 import importlib.util
+import logging
 import os
 import sys
 import tempfile
@@ -29,7 +30,7 @@ class RayWorkers:
         except ImportError as error:
             raise InputError("--ray needs the `ray` extra; install it") from error
         try:
-            ray.init(address=address, log_to_driver=False, logging_level="error")
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot reach a Ray cluster at {address}: {error}") from error
         self._ray: Any = ray

@@ -50,8 +50,8 @@ def _key(default: Any, about: str) -> Any:
 class Config:
     task: str = field(
         metadata={
-            "help": "cartpole, pong, pong-sticky, gridworld, frogger1x, frogger2x, frogger4x or a Gymnasium "
-            "id."
+            "help": "cartpole, pong, pong-sticky, gridworld, frogger1x, frogger2x, frogger4x "
+            "or a Gymnasium id."
         }
     )
     teacher: tuple[str, ...] = _key(

@@ -30,7 +30,8 @@ def build(config: Config, teachers: list[Teacher], watch: Watch | None) -> Query
         "device": config.device,
     }
     if watch is not None and watch.resumed:
-        return QueryDQN.load(watch.folder.checkpoint, env, advice_log=watch.folder.advice, **shared)
+        shared["advice_log"] = watch.folder.advice
+        return QueryDQN.load(watch.folder.checkpoint, env, **config.learner | shared)
     shared |= {"method": config.method_name, "seed": config.seed}
     return QueryDQN("MultiInputPolicy", env, **config.learner, **shared)
 
@@ -77,7 +78,7 @@ class _Judge(BaseCallback):
         needed = None if summary.solved else summary.threshold
         if needed is None and not full:
             return
-        play, policy = self.evaluator.play, model.q_net.greedy
+        play, policy = self.evaluator.play, model.policy.player.greedy
         scores = play(policy, FIRST_GAMES, [*seed, 1], needed=None if full else needed)
         if scores is None:
             return

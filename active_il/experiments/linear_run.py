@@ -33,7 +33,8 @@ def build(config: Config, teachers: list[Teacher], watch: Watch | None) -> EfD:
     env = make_gym_env(config.task, **config.env)
     shared: dict[str, Any] = {"demonstrator": teachers, "query_budget": config.budget}
     if watch is not None and watch.resumed:
-        return EfD.load(watch.folder.checkpoint, env, advice_log=watch.folder.advice, **shared)
+        shared["advice_log"] = watch.folder.advice
+        return EfD.load(watch.folder.checkpoint, env, **config.learner | shared)
     if config.demonstrations is not None:
         shared["demonstrations"] = config.demonstrations
     return EfD(env, method=config.method_name, seed=config.seed, **config.learner | shared)

@@ -57,7 +57,9 @@ def resume(
 ) -> tuple[RunFolder, Summary]:
     """Carry on from the last checkpoint. `changes` replace keys of the config, such as `steps`."""
     clock, folder = Clock(started), RunFolder(path)
-    config = complete(replace(folder.read_config(), **changes))
+    config = folder.read_config()
+    merged = {"learner": config.learner | changes.get("learner", {})}
+    config = complete(replace(config, **changes | merged))
     with folder.locked():
         if folder.summary.exists() and not changes:
             return folder, folder.read_summary()

@@ -1,5 +1,7 @@
 """Maps of leverage and discrepancy over a grid (Subramanian et al., Fig. 2)."""
 
+from typing import Any
+
 import numpy as np
 
 from active_il.envs.gridworld import Gridworld
@@ -25,7 +27,9 @@ def influence_maps(model: EfD) -> dict[str, np.ndarray]:
     errors = [kernels.stored_error(head.tables, r, kernels.VALUES, r[kernels.REWARD]) for r in rows]
     totals = float(np.square(errors).sum()), len(rows), head.weights.size
     own = h[actions, np.arange(len(rows))]
-    t = np.array([studentized(*pair, *totals) for pair in zip(errors, own, strict=True)])
+    t = np.array(
+        [studentized(error, h_own, *totals) for error, h_own in zip(errors, own, strict=True)]
+    )
     own_steps = rows[:, kernels.ROW] >= 0  # demonstrated ones have no cell
     cells = tuple(rows[own_steps, kernels.ROW : kernels.X].astype(int).T)
     leverage = np.full(world.shape, np.nan)
@@ -40,6 +44,11 @@ def influence_maps(model: EfD) -> dict[str, np.ndarray]:
 def random_walk_maps(seed: int) -> tuple[Gridworld, dict[str, np.ndarray]]:
     """The paper's experiment: Q-learning through 50 random walks to the gridworld's goal."""
     world = Gridworld(max_steps=10**9)
-    walk = {"epsilon": 1.0, "epsilon_decay": np.inf, "history": 400_000, "keep_leverage": True}
+    walk: dict[str, Any] = {
+        "epsilon": 1.0,
+        "epsilon_decay": np.inf,
+        "history": 400_000,
+        "keep_leverage": True,
+    }
     model = EfD(world, method="epsilon-greedy", seed=seed, **walk)
     return world, influence_maps(model.learn(episodes=50))

@@ -91,7 +91,7 @@ def choose(
         values = _masked(linear(tables[VALUES], x), mask)
         weights, draw = (values == values.max()) * 1.0, (draw - epsilon) / (1.0 - epsilon)
     totals = weights.cumsum()
-    return min(np.searchsorted(totals, draw * totals[-1], side="right"), totals.argmax())
+    return int(min(np.searchsorted(totals, draw * totals[-1], side="right"), totals.argmax()))
 
 
 @njit(cache=True)

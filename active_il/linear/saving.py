@@ -50,7 +50,7 @@ def save(model: EfD, path: Source) -> None:
 
 def load(cls: type[Model], path: Source, env: Any, overrides: dict[str, Any]) -> Model:
     state = read_model(path, "EfD")
-    terms = {
+    terms: dict[str, Any] = {
         k: overrides.pop(k) for k in ("query_budget", "advice_log", "advice") if k in overrides
     }
     with rebuilding(path):

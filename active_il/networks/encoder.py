@@ -57,7 +57,7 @@ class CompactCNN(Part):
         self.third = nn.Conv2d(channels[1], channels[2], 3, 1, padding)
         self.register_buffer("background", torch.zeros(1, *shape))
         self.register_buffer("calibrated", torch.tensor(False))
-        self.shift = (0, 0)
+        self.shift, self.first_shifted = (0, 0), 0
         with torch.no_grad():
             self.width = self.forward(self.background).shape[1]
 
@@ -66,7 +66,8 @@ class CompactCNN(Part):
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
         x = images.to(dtype, copy=True).sub_(self.background.to(dtype))
         if self.shift != (0, 0):
-            x = x.permute(0, 2, 3, 1).roll(self.shift, (1, 2)).permute(0, 3, 1, 2)
+            pixels = x.permute(0, 2, 3, 1)[self.first_shifted :]
+            pixels.copy_(pixels.roll(self.shift, (1, 2)))
         # Scaling the weights, not the pixels, saves a pass over the batch.
         x = F.conv2d(x, self.first.weight / 32, self.first.bias, self.first.stride).relu_()
         x = self.third(self.second(x).relu_()).relu_()

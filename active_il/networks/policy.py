@@ -1,5 +1,6 @@
 """SB3's DQN policy, widened by one output for each teacher."""
 
+from copy import deepcopy
 from functools import cache, cached_property
 from typing import Any
 
@@ -39,7 +40,7 @@ class OptionNetwork(QNetwork):
         if layer_norm:
             sizes = (self.features_dim, self.n_actions, self.net_arch, self.activation_fn)
             self.q_net = nn.Sequential(*create_mlp(*sizes, post_linear_modules=[nn.LayerNorm]))
-        *self._hidden, self._head = (layer.forward for layer in self.q_net)
+        self._layers = list(self.q_net)  # a plain list is quicker to walk
         self.width = self.net_arch[-1] if self.net_arch else self.features_dim
         self.value = nn.Linear(self.width, 1) if dueling else None
         self.options = nn.Linear(self.width, n_options) if n_options else None
@@ -59,13 +60,13 @@ class OptionNetwork(QNetwork):
         assert extractor is not None
         own = isinstance(extractor, Encoder)
         x = extractor.forward(obs) if own else self.extract_features(obs, extractor)
-        for layer in self._hidden:
-            x = layer(x.float() if layer.__self__.__class__ is nn.LayerNorm else x)
+        for layer in self._layers[:-1]:
+            x = layer.forward(x.float() if type(layer) is nn.LayerNorm else x)
         return x
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values in multiples of `unit`."""
-        q = self._head(features)
+        q = self._layers[-1].forward(features)
         base = None
         if self.value is not None:
             base = self.value.forward(features) - q.mean(dim=1, keepdim=True)
@@ -84,12 +85,28 @@ class OptionNetwork(QNetwork):
     @torch.no_grad()
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
         """`values` and `features` for a batch of arrays, from one forward pass."""
-        features = self.features(to_tensors(obs, self._head.__self__.weight.device))
+        features = self.features(to_tensors(obs, self._device))
         return self.values(features).cpu().numpy(), features.cpu().numpy()
 
     def greedy(self, obs: Obs, masks: np.ndarray | None = None) -> np.ndarray:
         """The best primitive actions (Eq. 3), numbered as the environment numbers them."""
         return best_allowed(self.look(obs)[0][:, : self.n_actions], masks) + self.action_space.start
+
+    @property
+    def _device(self) -> torch.device:
+        return self._layers[-1].weight.device  # type: ignore[return-value]
+
+    @torch.no_grad()
+    def follow(self, other: "OptionNetwork", share: float) -> None:
+        """Move a share of the way to another network's weights, and take its buffers."""
+        (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
+        torch._foreach_lerp_(weights, other_weights, share)
+        if buffers:
+            torch._foreach_copy_(buffers, other_buffers)
+
+    @cached_property
+    def _tensors(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        return list(self.parameters()), list(self.buffers())
 
     def calibrate(self, obs: Obs) -> None:
         if isinstance(self.features_extractor, Encoder):
@@ -122,11 +139,12 @@ class QueryPolicy(DQNPolicy):
         *,
         n_options: int = 0,
         anchored: bool = False,
+        averaged: bool = False,
         dueling: bool = True,
         layer_norm: bool = True,
         **kwargs: Any,
     ) -> None:
-        self.head = {"n_options": n_options, "anchored": anchored}
+        self.head: dict[str, Any] = {"n_options": n_options, "anchored": anchored}
         self.head |= {"dueling": dueling, "layer_norm": layer_norm}
         if kwargs.setdefault("features_extractor_class", Encoder) is Encoder:
             kwargs.setdefault("net_arch", [128] if has_images(observation_space) else [128, 128])
@@ -134,6 +152,19 @@ class QueryPolicy(DQNPolicy):
             given = kwargs.get("optimizer_kwargs") or {}
             kwargs["optimizer_kwargs"] = {"fused": not given.get("foreach")} | given
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
+        self.q_net_average = deepcopy(self.q_net_target) if averaged else None
+
+    @property
+    def player(self) -> OptionNetwork:
+        """The network that acts: the running average of `q_net`'s weights, if one is kept."""
+        return self.q_net if self.q_net_average is None else self.q_net_average
+
+    @property
+    def networks(self) -> list[OptionNetwork]:
+        return [net for net in self.children() if isinstance(net, OptionNetwork)]
+
+    def _predict(self, obs: Obs, deterministic: bool = True) -> torch.Tensor:
+        return self.player._predict(obs)
 
     def make_q_net(self) -> OptionNetwork:
         arguments = self._update_features_extractor(self.net_args, features_extractor=None)
@@ -144,20 +175,7 @@ class QueryPolicy(DQNPolicy):
         if self.training:
             self.set_training_mode(False)
         tensors, batched = self.obs_to_tensor(obs)
-        return self.q_net.greedy(map_obs(lambda x: x.cpu().numpy(), tensors), masks), batched
-
-    @torch.no_grad()
-    def sync_target(self, tau: float) -> None:
-        """Move the target network a share `tau` of the way to the online one."""
-        targets, sources = self._pairs
-        torch._foreach_lerp_(targets[0], sources[0], tau)
-        if targets[1]:
-            torch._foreach_copy_(targets[1], sources[1])
-
-    @cached_property
-    def _pairs(self) -> list[tuple[list[torch.Tensor], list[torch.Tensor]]]:
-        networks = (self.q_net_target, self.q_net)
-        return [(list(net.parameters()), list(net.buffers())) for net in networks]
+        return self.player.greedy(map_obs(lambda x: x.cpu().numpy(), tensors), masks), batched
 
     def load_optimizer(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state)
@@ -168,7 +186,11 @@ class QueryPolicy(DQNPolicy):
                     moments[name] = torch.empty_like(parameter).copy_(value)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | self.head
+        return (
+            super()._get_constructor_parameters()
+            | self.head
+            | {"averaged": self.q_net_average is not None}
+        )
 
 
 def make_network(space: spaces.Space, actions: spaces.Discrete, arguments: Any) -> OptionNetwork:

@@ -13,12 +13,12 @@ def to_tensors(batch: Obs, device: torch.device) -> Obs:
 
 def _to_tensor(array: np.ndarray) -> torch.Tensor:
     if array.ndim != 4 or array.dtype != np.uint8:
-        return torch.from_numpy(np.require(array, requirements="CW"))
+        return torch.from_numpy(np.require(array, requirements=("C", "W")))
     count, channels, height, width = array.shape
     if channels == 4 and array.flags.c_contiguous:
         packed = _interleave(array.reshape(count, 4, -1)).view(np.uint8)
     else:
-        packed = np.require(array.transpose(0, 2, 3, 1), requirements="CW")
+        packed = np.require(array.transpose(0, 2, 3, 1), requirements=("C", "W"))
     return torch.from_numpy(packed.reshape(count, height, width, channels)).permute(0, 3, 1, 2)
 
 

@@ -89,7 +89,8 @@ def queries_against_cost(groups: list[Group]) -> Figure | None:
 
 def query_timing(groups: list[Group]) -> Figure | None:
     """A row for each run: darker where more of its queries fell."""
-    rows, ticks, labels = [], [], []
+    rows: list[np.ndarray] = []
+    ticks, labels = [], []
     for group in groups[:MAX_GROUPS]:
         asked = [run.summary.queries_by_teacher for run in group.runs if run.summary.queries]
         counts = [np.sum(list(by_teacher.values()), axis=0) for by_teacher in asked if by_teacher]

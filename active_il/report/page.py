@@ -100,9 +100,8 @@ def _section(task: str, groups: list[Group], pictures: Path, number: int) -> str
             figure.savefig(file, dpi=130)
             source = "data:image/png;base64," + base64.b64encode(file.read_bytes()).decode()
             caption = escape(draw.__doc__ or "")
-            parts.append(
-                f'<figure><img alt="{name}" src="{source}"><figcaption>{caption}</figcaption></figure>'
-            )
+            image = f'<img alt="{name}" src="{source}">'
+            parts.append(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")
     return "\n".join(parts)
 
 

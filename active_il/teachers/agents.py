@@ -58,7 +58,7 @@ def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
         if policy.training:
             policy.set_training_mode(False)
         if isinstance(policy, QueryPolicy):
-            return policy.q_net.greedy(obs, masks) - policy.action_space.start
+            return policy.player.greedy(obs, masks) - policy.q_net.action_space.start
         scores = _scores(policy, to_tensors(obs, policy.device))
         return best_allowed(scores.cpu().numpy(), masks)
 
@@ -103,7 +103,7 @@ def agent_from_file(path: Path, device: str = "cpu", statistics: Path | None = N
         return best_allowed(network(to_tensors(obs, torch.device(device))).cpu().numpy(), masks)
 
     agent = Agent(space, n_actions, act)
-    return agent.normalizing(statistics and read_statistics(statistics, space))
+    return agent.normalizing(read_statistics(statistics, space) if statistics else None)
 
 
 def _student(path: Path, device: str) -> Agent:

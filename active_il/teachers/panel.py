@@ -179,5 +179,5 @@ def action_index(action: Any, space: spaces.Discrete, teacher: str) -> int:
     if isinstance(value, int | float) and first <= value <= last and value == int(value):
         return int(value) - first
     raise TeacherError(
-        f"teacher {teacher!r} answered {action!r}; an action is a whole number from {first} to {last}"
+        f"teacher {teacher!r} answered {action!r}; actions are whole numbers, {first} to {last}"
     )

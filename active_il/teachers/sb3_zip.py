@@ -166,7 +166,7 @@ def _extractor(
 
 def _linear_layers(path: Path, weights: dict[str, torch.Tensor]) -> list[nn.Linear]:
     """The layers of an MLP, in which linear layers and activations alternate."""
-    layers = []
+    layers: list[nn.Linear] = []
     for key, weight in weights.items():
         if not key.endswith("weight"):
             continue

@@ -73,7 +73,7 @@ def test_a_time_limit_bootstraps_and_either_ending_ends_that_turn_only():
     env = DummyVecEnv([lambda: Counter(2, truncates=True), lambda: Counter(3)])
     teacher, turns = Teacher(always(1), termination=0), []
     model = QueryDQN("MlpPolicy", env, teachers=teacher, method="early", n_steps=1, **QUICK)
-    model.learn(10, Each(lambda model: turns.append(model.actor.turns.tolist())))
+    model.learn(10, Each(lambda model: turns.append(model.chooser.turns.tolist())))
     assert turns[:3] == [[0, 0], [-1, 0], [0, -1]]
     batch = model.replay.get(np.array([2, 5]))
     assert batch.next_obs.tolist() == [[2], [3]]

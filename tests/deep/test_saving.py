@@ -120,7 +120,7 @@ def test_foreign_files_are_refused():
     with pytest.raises(InputError, match="version 2"):
         QueryDQN.load(rewritten(lambda state: state.update(version=2)))
     with pytest.raises(InputError, match="oversized"):
-        QueryDQN.load(rewritten(lambda state: state["agreement"].update(shape=[10**13])))
+        QueryDQN.load(rewritten(lambda state: state["evidence"].update(shape=[10**13])))
     with pytest.raises(InputError, match="another environment"):
         QueryDQN.load("model", make_env("Acrobot-v1"))
     Path("cut.zip").write_bytes(Path("model.zip").read_bytes()[:-200])

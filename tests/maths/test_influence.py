@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from active_il.maths.agreement import kappa, trust_from_agreement
+from active_il.maths.trust import PRIOR, evidence_from, trust_from
 from active_il.maths.discrepancy import slide, studentized
 from active_il.maths.leverage import add_row, gram_inverse, leverages
 
@@ -62,7 +62,7 @@ def test_the_window_slides(errors):
     assert squares == pytest.approx(np.square(errors[-5:]).sum(), abs=1e-8)
 
 
-def test_kappa_and_trust():
-    assert kappa(np.array([[20, 5], [10, 15]]))[0] == pytest.approx(0.4)
-    assert trust_from_agreement(np.array([[400, 100], [100, 400]])) == 1
-    assert trust_from_agreement(np.full((2, 2), 250)) == 0
+def test_evidence_is_a_log_likelihood_ratio():
+    agreed, chance = np.array([True, False]), np.array([0.5, 0.25])
+    assert evidence_from(agreed, chance) == pytest.approx(np.log(0.75 / 0.5 * 0.5 / 0.75))
+    assert trust_from(np.array([PRIOR, np.log(0.5), -9])).tolist() == pytest.approx([1, 0.5, 0])

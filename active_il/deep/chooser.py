@@ -23,7 +23,7 @@ class Choice(NamedTuple):
     followed: list[Answer]
 
 
-class Actor:
+class Chooser:
     def __init__(self, model: QueryDQN) -> None:
         self.model = model
         self.rule = model.recipe.rule(model)
@@ -36,13 +36,14 @@ class Actor:
         exploring = model.rng.random(n_envs) < epsilon
         can_ask = model.can_ask
         if can_ask or not exploring.all():
-            values, features = model.q_net.look(model.current_obs)
+            values, features = (
+                model.policy.player if (model.extras.x or {}).get("avg", 1) else model.q_net
+            ).look(model.current_obs)
             q = values[:, :n_actions]
             q = q if masks is None else np.where(masks, q, -np.inf)
-            greedy = q.argmax(axis=1)
+            actions = q.argmax(axis=1)
         else:
-            greedy = np.zeros(n_envs, np.int64)
-        actions = greedy.copy()
+            actions = np.zeros(n_envs, np.int64)
         if exploring.any():
             actions[exploring] = random_allowed(model.rng, (n_envs, n_actions), masks)[exploring]
         actions = self.rule.own_actions(actions, masks)
@@ -50,7 +51,7 @@ class Actor:
         if can_ask:
             options = values[:, n_actions:]
             view = View(q, options, features, masks, exploring, model.panel.available())
-            self._ask(view, raw_obs, greedy, choice)
+            self._ask(view, raw_obs, choice)
         return choice
 
     def end_step(self, teachers: np.ndarray, dones: np.ndarray) -> None:
@@ -61,7 +62,7 @@ class Actor:
             if not dones[env] and self.model.rng.random() >= termination:
                 self.turns[env] = teachers[env]
 
-    def _ask(self, view: View, raw_obs: Obs, guesses: np.ndarray, choice: Choice) -> None:
+    def _ask(self, view: View, raw_obs: Obs, choice: Choice) -> None:
         model = self.model
         going_on = (self.turns != NO_TEACHER) & view.available[self.turns]
         wanted = np.where(going_on, self.turns, self.rule.ask(view))
@@ -72,9 +73,7 @@ class Actor:
                 continue
             envs, advised = asked[: len(answers)], np.array([a.action for a in answers])
             model.memory.catch_up()
-            if model.n_updates:
-                model.memory.compare(teacher, guesses[envs], advised)
-            self.rule.heard(teacher, view.features[envs])
+            self.rule.heard(view, teacher, envs, advised)
             follow = self.rule.follows(len(answers))
             envs = envs[follow]
             choice.actions[envs], choice.teachers[envs] = advised[follow], teacher

@@ -1,0 +1,146 @@
+"""Times each feature on small and large inputs. Run it on an idle machine.
+
+python benchmarks/wide.py [NAME ...]
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from cases import learning_rate_of as rate
+
+from active_il import EfD, QueryDQN, load_teacher, make_env
+from active_il.cli.main import main
+from active_il.experiments.config import Config
+from active_il.experiments.folder import RunFolder
+from active_il.experiments.run import run
+from active_il.experiments.watch import Watch
+from active_il.teachers.advice import AdviceLog
+
+FAST = {"seed": 0, "exploration_steps": 500}
+
+
+def timed(function, *arguments, **keywords) -> float:
+    began = time.perf_counter()
+    function(*arguments, **keywords)
+    return time.perf_counter() - began
+
+
+def command(line: str) -> float:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        return timed(main, line.split())
+
+
+def games():
+    for game in ("Breakout", "Seaquest"):
+        yield game, rate(QueryDQN("CnnPolicy", f"ALE/{game}-v5", **FAST), 800, 3000), "steps/s"
+
+
+def environments():
+    for task, counts, steps in (("pong", (1, 64), 3200), ("cartpole", (1, 64), 4480)):
+        for count in counts:
+            model = QueryDQN("MlpPolicy", make_env(task, count), **FAST)
+            yield f"{task}, {count} environments", rate(model, 640, steps), "steps/s"
+
+
+def dict_observations():
+    plain = gym.make("CartPole-v1")
+    space = gym.spaces.Dict(
+        vector=plain.observation_space, image=gym.spaces.Box(0, 255, (3, 64, 64), "u1")
+    )
+    image = np.zeros((3, 64, 64), np.uint8)
+    env = gym.wrappers.TransformObservation(plain, lambda x: {"vector": x, "image": image}, space)
+    yield (
+        "Dict with a 64x64 image",
+        rate(QueryDQN("MultiInputPolicy", env, **FAST), 500, 2000),
+        "steps/s",
+    )
+
+
+def teachers():
+    for count in (1, 8):
+        model = QueryDQN("CnnPolicy", "pong", teachers=["pong"] * count, **FAST)
+        yield f"pong, {count} teachers", rate(model, 800, 2400), "steps/s"
+    yield "loading a teacher", timed(load_teacher, "pong", model.get_env()), "s"
+
+
+def growth():
+    """Time per step must not creep up with the replay or the advice."""
+    env = make_env("cartpole", 500)
+    terms = {"teachers": "cartpole", "query_budget": 100_000, "advice_log": "many.log"}
+    big = QueryDQN("MlpPolicy", env, method="early", buffer_size=10**6, train_freq=10**5, **terms)
+    big.learn(10**6)
+    yield "reading 100,000 answers", timed(AdviceLog.read, "many.log"), "s"
+    yield "saving a replay of a million", timed(big.save, "big", include=["replay_buffer"]), "s"
+    yield "loading it", timed(QueryDQN.load, "big", env), "s"
+    small = QueryDQN("MlpPolicy", env, teachers="cartpole", query_budget=500, method="early")
+    for name, model in (("small", small), ("million", QueryDQN.load("big", env, train_freq=2))):
+        model.learn(500, reset_num_timesteps=False)
+        seconds = timed(model.learn, 4000, reset_num_timesteps=False)
+        yield f"cartpole, {name} replay and advice", 4000 / seconds, "steps/s"
+    line = "train cartpole --teacher cartpole --advice many.log --steps 250 --out inherited"
+    yield "train --advice with 100,000 answers", command(line), "s"
+
+
+def safety():
+    """The share of a Pong run that goes to checkpoints and to the advice log."""
+    spent = []
+
+    def measured(function):
+        def wrapper(*arguments):
+            began, result = time.perf_counter(), function(*arguments)
+            spent.append(time.perf_counter() - began)
+            return result
+
+        return wrapper
+
+    Watch.checkpoint = measured(Watch.checkpoint)
+    for name in ("pack", "write_question", "write_answer", "write_outcome"):
+        setattr(AdviceLog, name, measured(getattr(AdviceLog, name)))
+    config = Config(
+        "pong", ("pong",), steps=30_000, stop_when_solved=False, eval_every=0, out="pong"
+    )
+    summary = run(config)[1]
+    yield "train pong, final evaluation included", summary.steps / summary.wall_seconds, "steps/s"
+    yield "checkpoints and advice log", 100 * sum(spent) / summary.wall_seconds, "%"
+    yield "resume with nothing left to do", command("resume pong --steps 30000"), "s"
+
+
+def linear():
+    for rows in (34, 880):
+        model = EfD(gym.make("active_il/Frogger4x-v0", rows=rows), "oracle", seed=0)
+        yield f"EfD, {model.features.size} features", rate(model, 2000, 10_000), "steps/s"
+    seconds = command("train frogger4x --steps 100000 --no-stop-when-solved --out frogger")
+    yield "train frogger4x", 100_000 / seconds, "steps/s"
+
+
+def report():
+    folder, summary = run(Config("cartpole", ("cartpole",), steps=2000, stop_when_solved=False))
+    for i in range(500):
+        copy = RunFolder(f"many/{i}")
+        copy.path.mkdir(parents=True)
+        copy.write_config(replace(folder.read_config(), cost=(0.01 * (1 + i % 25),), seed=i))
+        copy.write_summary(summary)
+    yield "report on 500 runs", command("report many"), "s"
+
+
+def sweeps():
+    table = f'task = "cartpole"\nsteps = 4000\nstop_when_solved = false\n[sweep]\nseed = {list(range(24))}'
+    Path("grid.toml").write_text(table)
+    one, two = (command(f"sweep grid.toml --jobs {jobs} --out jobs{jobs}") for jobs in (1, 2))
+    yield "sweep, two jobs against one", one / two, "x"
+
+
+PARTS = (games, environments, dict_observations, teachers, growth, linear, report, safety, sweeps)
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for part in (part for part in PARTS if part.__name__ in sys.argv or len(sys.argv) == 1):
+            for name, value, unit in part():
+                print(f"{name:44}{value:10,.{0 if value > 99 else 2}f} {unit}", flush=True)
