@@ -76,7 +76,9 @@ def cartpole_sb3(device: str) -> float:
 def cartpole_sbx(device: str) -> float:
     from sbx import DQN
 
-    model = DQN("MlpPolicy", "CartPole-v1", seed=0, policy_kwargs={"n_units": 256}, **CARTPOLE)
+    model = DQN(
+        "MlpPolicy", "CartPole-v1", seed=0, policy_kwargs={"net_arch": [256, 256]}, **CARTPOLE
+    )
     return learning_rate_of(model, 1536, 7680)
 
 

@@ -49,6 +49,7 @@ def main() -> None:
     for _ in range(options.repeats):
         for case, measured in rates.items():
             measured.append(rate(case, options.device))
+            print(f"{case}: {measured[-1]:,.0f}", file=sys.stderr)
     median = {case: statistics.median(measured) for case, measured in rates.items()}
     for name, (ours, *peers) in rows.items():
         ratios = [f"{median[ours] / median[p]:.2f}x {p} ({median[p]:,.0f})" for p in peers]

@@ -36,9 +36,7 @@ class Chooser:
         exploring = model.rng.random(n_envs) < epsilon
         can_ask = model.can_ask
         if can_ask or not exploring.all():
-            values, features = (
-                model.policy.player if (model.extras.x or {}).get("avg", 1) else model.q_net
-            ).look(model.current_obs)
+            values, features = model.policy.player.look(model.current_obs)
             q = values[:, :n_actions]
             q = q if masks is None else np.where(masks, q, -np.inf)
             actions = q.argmax(axis=1)

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,44 +12,28 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
-from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.dqn import policies as sb3_policies
 
-from active_il.deep import rollout, saving, settings
+from active_il.deep import rollout, saving, schedules, settings
 from active_il.deep.chooser import Chooser
 from active_il.deep.memory import AdviceMemory
 from active_il.deep.methods import METHODS
 from active_il.deep.replay import OptionReplay
 from active_il.deep.update import run_updates
 from active_il.envs.make import check_spaces, is_atari, make_env, stack_depth
-from active_il.envs.observations import Obs
+from active_il.envs.observations import Obs, from_leaves, leaves
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError, check_number, unknown
 from active_il.maths.choice import random_allowed
-from active_il.networks.policy import OptionNetwork, QueryPolicy, has_fast_bfloat16, has_images
+from active_il.networks.policy import QueryPolicy, has_fast_bfloat16, has_images
+from active_il.networks.q_network import OptionNetwork
 from active_il.networks.runtime import check_device, tuned_for
 from active_il.networks.stored import private_torch_seed
-from active_il.networks.tensors import to_tensors
 from active_il.storage.archive import Source
 from active_il.teachers.advice import AdviceLog
 from active_il.teachers.panel import Panel
 from active_il.teachers.seating import make_seats, read_advice
 from active_il.teachers.teacher import DEFAULT_COST
-
-CALIBRATION_ROWS = 128
-
-
-@dataclass
-class Counters:
-    """Where the schedules stand. Saved with the model, so that a restart changes none of them."""
-
-    ticks: int = 0  # steps or episodes towards the next round of updates
-    steps_waiting: int = 0
-    updates_owed: int = 0
-    steps_since_sync: int = 0
-    calibrate_at: int = 0  # in updates
-    exploration_steps: float | None = None
-    largest_reward: float = 0.0
 
 
 class QueryDQN(DQN):
@@ -126,7 +109,9 @@ class QueryDQN(DQN):
         defaults = settings.VECTORS
         if env is not None:
             env = self._wrap_env(env, verbose)
-            defaults = settings.IMAGES if has_images(env.observation_space) else settings.VECTORS
+            if has_images(env.observation_space):
+                taught = self.recipe.imitation and (teachers or advice)
+                defaults = settings.IMAGES if taught else settings.IMAGES_UNTAUGHT
             defaults = defaults | {"clip_rewards": is_atari(env)}
         arguments, self.extras = settings.resolve(given | extras, defaults | self.recipe.defaults)
         super().__init__(
@@ -142,9 +127,9 @@ class QueryDQN(DQN):
             device=device,
             _init_setup_model=False,
         )
-        self.counters = Counters()
+        self.counters = schedules.Counters()
         self.rng = np.random.default_rng(seed)
-        self._loss: torch.Tensor | None = None
+        self._td_errors: torch.Tensor | None = None
         if self.env is None or not _init_setup_model:
             return
         seats = make_seats(
@@ -187,12 +172,8 @@ class QueryDQN(DQN):
         self.policy.set_training_mode(False)
         self._create_aliases()
         self.memory = AdviceMemory(self.panel)
+        self.memory.catch_up()
         self.half = self.extras.bfloat16 and self.device.type == "cpu" and has_fast_bfloat16()
-        modal = (torch.nn.modules.batchnorm._NormBase, torch.nn.modules.dropout._DropoutNd)
-        self._has_modes = any(
-            isinstance(m, modal) or not type(m).__module__.startswith(_MODELESS)
-            for m in self.q_net.modules()
-        )
 
     @property
     def n_queries(self) -> int:
@@ -244,7 +225,14 @@ class QueryDQN(DQN):
 
     @property
     def raw_obs(self) -> Obs:
-        return self._last_obs if self._vec_normalize_env is None else self._last_original_obs
+        """The present observation without VecNormalize's scaling."""
+        normalizer = self._vec_normalize_env
+        if normalizer is None or not normalizer.norm_obs:
+            return self._last_obs
+        # Only the scaled parts: images may have been transposed since.
+        original = leaves(self._last_original_obs)
+        scaled = {key: original[key] for key in leaves(normalizer.obs_rms)}
+        return from_leaves(leaves(self._last_obs) | scaled)
 
     @property
     def episode_starts(self) -> np.ndarray:
@@ -254,26 +242,6 @@ class QueryDQN(DQN):
     def normalized(self, obs: Obs) -> Obs:
         return (
             obs if self._vec_normalize_env is None else self._vec_normalize_env.normalize_obs(obs)
-        )
-
-    @property
-    def imitation_strength(self) -> float:
-        """From 1 to 0: answers give way as the student's own experience outgrows them."""
-        if not (self.recipe.imitation and self.memory.size and self.extras.imitation_weight):
-            return 0.0
-        if not self.recipe.reinforce or self.recipe.warm_start:
-            return 1.0
-        return (
-            min(self.extras.advice_worth * self.memory.size / max(self.num_timesteps, 1), 1.0) ** 2
-        )
-
-    @property
-    def epsilon(self) -> float:
-        guided = self.recipe.imitation and self.memory.size
-        return (
-            1.0
-            if self.num_timesteps < self.learning_starts and not guided
-            else self.exploration_rate
         )
 
     def learn(
@@ -301,7 +269,7 @@ class QueryDQN(DQN):
             span = self.extras.exploration_steps if fraction is None else fraction * total
             counters.exploration_steps = span
         self._update_current_progress_remaining(self.num_timesteps, max(total, 1))
-        self._set_exploration_rate()
+        self.exploration_rate = schedules.exploration_rate(self)
         if self.recipe.warm_start and not replay.size() and not self._n_updates:
             rollout.replay_advice(self)
         callback.on_training_start(locals(), globals())
@@ -317,60 +285,20 @@ class QueryDQN(DQN):
             )
         return self
 
-    def pay_updates(self) -> None:
-        owed = self.counters.updates_owed
-        if owed and self.recipe.warm_start and not self._n_updates:
-            owed += self.extras.pretrain_updates
-        if owed:
-            self.counters.updates_owed = 0
-            self.train(owed, self.batch_size)
-
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if self._n_updates >= self.counters.calibrate_at:
-            self._calibrate()
-        rate = self.lr_schedule(self._current_progress_remaining)
-        update_learning_rate(self.policy.optimizer, rate)
-        if self._has_modes:
-            self.policy.set_training_mode(True)
-        self._loss = run_updates(self, gradient_steps, batch_size)
-        if self._has_modes:
-            self.policy.set_training_mode(False)
+        self._td_errors = run_updates(self, gradient_steps, batch_size)
         self._n_updates += gradient_steps
-        if self.policy.q_net_average is not None:
-            span = min(self.extras.averaging, self._n_updates / 3)  # forget the random start soon
-            self.policy.q_net_average.follow(self.q_net, min(gradient_steps / span, 1.0))
-
-    def _calibrate(self) -> None:
-        """Fit the input scaling to the replay: often at first, then ever more rarely."""
-        sample = self.normalized(self.replay.draw(CALIBRATION_ROWS, self.rng).obs)
-        for network in self.policy.networks:
-            network.calibrate(to_tensors(sample, self.device))
-        self.counters.calibrate_at = int(1.1 * self._n_updates) + 10
 
     def _on_step(self) -> None:
-        counters = self.counters
-        counters.steps_since_sync += self.n_envs
-        syncs, counters.steps_since_sync = divmod(
-            counters.steps_since_sync, self.target_update_interval
-        )
-        if syncs:
-            self.q_net_target.follow(self.q_net, 1 - (1 - self.tau) ** syncs)
-        self._set_exploration_rate()
-
-    def _set_exploration_rate(self) -> None:
-        """SB3's linear schedule, scaled down as far as there is trusted advice to follow."""
-        span = self.counters.exploration_steps
-        left = max(1 - self.num_timesteps / span, 0.0) if span else 0.0
-        if left and self.recipe.imitation and self.memory.size:
-            left *= 1 - float(self.memory.trust[self.memory.counts > 0].max())
-        final = self.exploration_final_eps
-        self.exploration_rate = final + left * (self.exploration_initial_eps - final)
+        schedules.sync_target(self)
+        self.exploration_rate = schedules.exploration_rate(self)
 
     def dump_logs(self) -> None:
         record = self.logger.record
         record("rollout/exploration_rate", self.exploration_rate)
-        if self._loss is not None:
-            record("train/loss", self._loss.item())
+        if (errors := self._td_errors) is not None:
+            loss = torch.nn.functional.smooth_l1_loss(errors, 0 * errors, reduction="sum")
+            record("train/loss", loss.item() / len(errors))
             record("train/learning_rate", self.policy.optimizer.param_groups[0]["lr"])
             record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.panel.record(record, self.num_timesteps)
@@ -441,10 +369,6 @@ class QueryDQN(DQN):
 
     def load_replay_buffer(self, path: Source, truncate_last_traj: bool = True) -> None:  # type: ignore[override]
         saving.load_replay(self, path)
-
-
-# Modules from these packages, bar batch norm and dropout, act alike in training and evaluation.
-_MODELESS = ("torch.nn.modules.", "stable_baselines3.", "active_il.")
 
 
 def _policy_class(policy: str | type[BasePolicy]) -> Any:

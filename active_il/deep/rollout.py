@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
+from active_il.deep import schedules
 from active_il.deep.chooser import Choice
 from active_il.deep.replay import Step
 from active_il.envs.make import read_masks
@@ -30,10 +30,10 @@ def run_until(
         if not in_rollout:
             callback.on_rollout_start()
         obs = model.raw_obs
-        choice = model.chooser.choose(obs, masks, model.epsilon)
+        choice = model.chooser.choose(obs, masks, schedules.epsilon(model))
         actions = choice.actions + model.q_net.action_space.start
         env.step_async(actions)
-        model.pay_updates()  # a native or subprocess environment is stepping meanwhile
+        _pay_updates(model)  # a native or subprocess environment is stepping meanwhile
         new_obs, rewards, dones, infos = env.step_wait()
         model.num_timesteps += env.num_envs
         masks = None if masks is None else read_masks(env)
@@ -44,7 +44,7 @@ def run_until(
             model._update_info_buffer(infos, dones)
         model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
         model._on_step()
-        in_rollout = not _schedule_updates(model, finished)
+        in_rollout = not schedules.owe_updates(model, finished)
         callback.update_locals(locals() | {"self": model, "buffer_actions": choice.actions})
         going = callback.on_step()
         if finished and log_interval and model._episode_num % log_interval < finished:
@@ -52,26 +52,14 @@ def run_until(
         if not in_rollout:
             callback.on_rollout_end()
     if going:  # otherwise the caller keeps exactly the weights that it stopped for
-        model.pay_updates()
+        _pay_updates(model)
 
 
-def _schedule_updates(model: QueryDQN, finished: int) -> bool:
-    """Count `train_freq` over all environments, so that their number does not change the ratio."""
-    assert isinstance(model.train_freq, TrainFreq)
-    by_step = model.train_freq.unit == TrainFrequencyUnit.STEP
-    counters = model.counters
-    recording = model.recipe.warm_start and model.can_ask
-    learned = 0 if recording else min(model.n_envs, model.num_timesteps - model.learning_starts)
-    if learned <= 0:
-        return False
-    counters.steps_waiting += learned
-    counters.ticks += learned if by_step else finished
-    rounds, counters.ticks = divmod(counters.ticks, model.train_freq.frequency)
-    if rounds:
-        asked = model.gradient_steps
-        counters.updates_owed += rounds * asked if asked >= 0 else counters.steps_waiting
-        counters.steps_waiting = 0
-    return rounds > 0
+def _pay_updates(model: QueryDQN) -> None:
+    if owed := model.counters.updates_owed:
+        pretraining = model.recipe.warm_start and not model.n_updates
+        model.counters.updates_owed = 0
+        model.train(owed + pretraining * model.extras.pretrain_updates, model.batch_size)
 
 
 def _store(

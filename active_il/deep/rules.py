@@ -93,12 +93,15 @@ class QueryOption(Rule):
 
 
 class LeverageBonus(Rule):
-    """The query option, plus a bonus for what the student would learn from the answer.
+    """The query option, plus a bonus for what the student stands to learn from the answer.
 
     Leverage is taken on the last hidden layer, against the states already asked about.
     """
 
     SAMPLE = 512
+    LEAST_DOUBT = 0.15  # a network is often sure where it has never been
+    # Few environments are driven, so that the lead-in reaches deep into an episode.
+    DRIVEN = 2
     # A teacher is checked where the student is surer than usual, in a state this familiar, and at
     # most once in this many steps.
     CHECK_LEVERAGE, CHECK_EVERY = 0.5, 3
@@ -112,28 +115,30 @@ class LeverageBonus(Rule):
         self._checkable = np.zeros(model.n_envs, bool)
 
     def ask(self, view: View) -> np.ndarray:
+        model = self.model
+        best = view.q.max(axis=1, keepdims=True)
+        # An answer is one of the student's own actions: at most the best one, less the price.
+        costs = np.array([seat.cost for seat in model.panel.seats]) / model.q_net.unit
+        worth = np.minimum(view.q_options - best, -costs) + self._bonus(view, view.q - best)
+        teachers = best_allowed(worth, view.available)
+        return np.where(worth[np.arange(len(teachers)), teachers] > 0, teachers, NO_TEACHER)
+
+    def _bonus(self, view: View, behind: np.ndarray) -> np.ndarray:
+        """For each environment and teacher. `behind` is each action's Q less the best one's."""
         model, extras, memory = self.model, self.model.extras, self.model.memory
-        x = extras.x or {}
         if model.n_updates >= self._refit_at:
             self._refit()
         leverage = leverages(self._inverse, view.features.astype(np.float64))
-        behind = view.q - (best := view.q.max(axis=1, keepdims=True))
         doubt = 1 - 1 / np.exp(behind / extras.imitation_temperature).sum(axis=1)
-        gain = np.log1p(
-            leverage ** x.get("lev", 1) * (doubt * x.get("doubt", 1) + x.get("floor", 0.15))
-        )
-        if model.panel.budget:
-            gain *= (model.panel.remaining / model.panel.budget) ** x.get("pace", 1)
+        gain = np.log1p(leverage * (doubt + self.LEAST_DOUBT))
+        if budget := model.panel.budget:
+            gain *= model.panel.remaining / budget
         # Optimism about a teacher who has said little: it drives at first, and shows what pays.
-        lead_in = min(extras.lead_in, (model.panel.budget or np.inf) / 2) / len(view.available)
+        lead_in = min(extras.lead_in, (budget or np.inf) / 2) / len(view.available)
         unheard = np.maximum(1 - (memory.counts[:-1] + memory.counts[-1]) / max(lead_in, 1), 0)
+        gains = gain[:, None] + np.outer(np.arange(len(gain)) < self.DRIVEN, unheard)
         checks = self._checks(doubt, leverage)[:, None] & is_open(memory.evidence[:-1])
-        bonus = extras.bonus * np.maximum((gain[:, None] + unheard) * memory.trust[:-1], checks)
-        # An answer is one of the student's own actions: at most the best one, less the price.
-        costs = np.array([seat.cost for seat in model.panel.seats]) / model.q_net.unit
-        worth = np.minimum(view.q_options - best, -costs) + bonus
-        teachers = best_allowed(worth, view.available)
-        return np.where(worth[np.arange(len(teachers)), teachers] > 0, teachers, NO_TEACHER)
+        return extras.bonus * np.maximum(gains * memory.trust[:-1], checks)
 
     def heard(self, view: View, teacher: int, envs: np.ndarray, advised: np.ndarray) -> None:
         for row in view.features[envs].astype(np.float64):
@@ -163,8 +168,6 @@ class LeverageBonus(Rule):
         if size:
             chosen = model.rng.choice(size, min(size, self.SAMPLE), replace=False)
             obs = model.normalized(model.memory.get(chosen)[0])
-            rows = (
-                model.policy.player if (model.extras.x or {}).get("avg", 1) else model.q_net
-            ).look(obs)[1] * np.sqrt(size / len(chosen))
+            rows = model.policy.player.look(obs)[1] * np.sqrt(size / len(chosen))
         self._inverse = gram_inverse(rows, model.extras.ridge)
         self._refit_at = model.n_updates + min(10 + model.n_updates // 10, 200)

@@ -31,16 +31,14 @@ class Extras:
     bfloat16: bool = False
     action_gap: float = 0.6
     averaging: int = 0
-    x: Any = None
 
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
-            if item.type is Any:
-                continue
             if item.type is not bool:
                 low = 1e-9 if item.name in ("ridge", "imitation_temperature") else 0
-                check_number(item.name, value, low, whole=item.type is int)
+                high = {"action_gap": 0.99, "ask_probability": 1}.get(item.name, math.inf)
+                check_number(item.name, value, low, high, whole=item.type is int)
             elif not isinstance(value, bool):
                 raise InputError(f"{item.name} must be true or false, not {value!r}")
 
@@ -76,6 +74,7 @@ IMAGES = _SHARED | {
     "help_gap": 0.2,
     "pretrain_updates": 1_000,
 }
+IMAGES_UNTAUGHT = IMAGES | {"learning_rate": 3e-4}  # the TD loss alone needs shorter steps
 VECTORS = _SHARED | {
     "learning_rate": 1e-3,
     "learning_starts": 16,
@@ -88,7 +87,7 @@ VECTORS = _SHARED | {
     "imitation_temperature": 0.1,
     "advice_worth": 6.0,
     "shift": 0,
-    "bonus": 0.1,
+    "bonus": 0.08,
     "lead_in": 16,
     "check_after": 50,
     "help_gap": 0.2,

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 import torch.nn.functional as F
+from stable_baselines3.common.utils import update_learning_rate
 
 from active_il.deep.replay import Batch
+from active_il.deep.schedules import imitation_strength
 from active_il.envs.observations import Obs, from_leaves, leaves, take
 from active_il.maths.options import NO_TEACHER, option_targets
-from active_il.networks.encoder import CompactCNN
 from active_il.networks.tensors import to_tensors
 
 if TYPE_CHECKING:
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
 
 # The target network is frozen during a run of updates, so their batches are prepared together,
 # as far as that stays within the processor's cache.
-BULK_BYTES, BULK_ROWS = 2**20, 2048
+BULK_BYTES, BULK_ROWS = 2**20, 1024
+CALIBRATION_ROWS = 128
 MARGIN = 0.8  # Hester et al.
 
 
-def td_loss(q: torch.Tensor, targets: torch.Tensor, used: torch.Tensor) -> torch.Tensor:
-    """Huber loss on the entries flagged in `used`, for each row. `targets` is 0 elsewhere."""
-    return F.smooth_l1_loss(q * used, targets, reduction="sum") / len(q)
+def td_gradient(errors: torch.Tensor) -> torch.Tensor:
+    """The gradient of the Huber loss, for each row. Written out, it spares autograd five steps."""
+    return errors.clamp(-1, 1).div_(len(errors))
 
 
 def cross_entropy_loss(q: torch.Tensor, actions: torch.Tensor, temperature: float) -> torch.Tensor:
@@ -38,18 +40,36 @@ def margin_loss(q: torch.Tensor, actions: torch.Tensor, margin: float) -> torch.
     return (q + others).amax(dim=1) - q.gather(1, actions[:, None])[:, 0]
 
 
-def run_updates(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor:
-    """Make `count` updates, and return the last one's loss without waiting for the device."""
-    rows = min(BULK_ROWS, BULK_BYTES // model.panel.log.obs_bytes)
-    together = max(rows // batch_size, 1)
+def run_updates(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor | None:
+    """Make `count` updates, and return the last one's TD errors without waiting for the device."""
+    policy = model.policy
+    if model.n_updates >= model.counters.calibrate_at:
+        _calibrate(model)
+    update_learning_rate(policy.optimizer, model.lr_schedule(model._current_progress_remaining))
+    together = max(min(BULK_ROWS, BULK_BYTES // model.panel.log.obs_bytes) // batch_size, 1)
+    if policy.has_modes:
+        policy.set_training_mode(True)
     for done in range(0, count, together):
-        loss = _update_together(model, min(together, count - done), batch_size)
-    return loss
+        errors = _update_together(model, min(together, count - done), batch_size)
+    if policy.has_modes:
+        policy.set_training_mode(False)
+    if policy.q_net_average is not None:
+        span = min(model.extras.averaging, (model.n_updates + count) / 3)  # forget the start soon
+        policy.q_net_average.follow(model.q_net, min(count / span, 1.0))
+    return errors
 
 
-def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor:
+def _calibrate(model: QueryDQN) -> None:
+    """Fit the input scaling to the replay: often at first, then ever more rarely."""
+    sample = model.normalized(model.replay.draw(CALIBRATION_ROWS, model.rng).obs)
+    for network in model.policy.networks:
+        network.calibrate(to_tensors(sample, model.device))
+    model.counters.calibrate_at = int(1.1 * model.n_updates) + 10
+
+
+def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor | None:
     net, extras, recipe, device = model.q_net, model.extras, model.recipe, model.device
-    strength = model.imitation_strength
+    strength = imitation_strength(model)
     n_advice = extras.imitation_batch if strength else 0
     n_replay = batch_size if recipe.reinforce else 0
     parts = []
@@ -66,37 +86,27 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
         labels, label_weights = (_by_update(x, count, device) for x in (actions, weights))
         parts.append(advice_obs)
     if not parts:
-        return torch.zeros(())
+        return None
     obs = to_tensors(model.normalized(_interleave(parts, count)), device)
     size = n_replay + n_advice
-    optimizer = model.policy.optimizer
-    cnns = [m for m in net.modules() if isinstance(m, CompactCNN)] if extras.shift else []
     for i in range(count):
-        for cnn in cnns:
-            cnn.first_shifted = 0 if (extras.x or {}).get("all") else n_replay
-            cnn.shift = tuple(model.rng.integers(-extras.shift, extras.shift + 1, 2).tolist())
-        q = net.values(net.features(take(obs, slice(i * size, (i + 1) * size)), half=model.half))
-        for cnn in cnns:
-            cnn.shift = (0, 0)
-        losses = []
+        rows = take(obs, slice(i * size, (i + 1) * size))
+        with net.shifting(n_replay, _draw_shift(model) if n_advice else (0, 0)):
+            q = net.values(net.features(rows, half=model.half))
+        outputs, gradients = [], []
         if n_replay:
-            _refine(model, q.detach()[:n_replay], targets[i], used[i])
-            losses.append(td_loss(q[:n_replay], targets[i], used[i]))
+            outputs.append(q[:n_replay] if n_advice else q)
+            errors = _td_errors(model, outputs[0].detach(), targets[i], used[i])
+            gradients.append(td_gradient(errors))
         if n_advice:
             advised = q[n_replay:, : net.n_actions]
             if recipe.imitation == "margin":
-                each = margin_loss(advised, labels[i], MARGIN)
+                outputs.append(margin_loss(advised, labels[i], MARGIN))
             else:
-                each = cross_entropy_loss(advised, labels[i], extras.imitation_temperature)
-            losses.append(each @ label_weights[i])
-        loss = sum(losses[1:], losses[0])
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(
-            optimizer.param_groups[0]["params"], model.max_grad_norm, foreach=True
-        )
-        optimizer.step()
-    return loss.detach()
+                outputs.append(cross_entropy_loss(advised, labels[i], extras.imitation_temperature))
+            gradients.append(label_weights[i])
+        model.policy.descend(outputs, gradients, model.max_grad_norm)
+    return errors if n_replay else None
 
 
 @torch.no_grad()
@@ -126,18 +136,28 @@ def batch_targets(model: QueryDQN, batch: Batch) -> tuple[np.ndarray, np.ndarray
     return targets * used, used
 
 
-def _refine(model: QueryDQN, q: torch.Tensor, targets: torch.Tensor, used: torch.Tensor) -> None:
-    """The parts of the targets that depend on the present Q-values, added in place."""
+def _draw_shift(model: QueryDQN) -> tuple[int, int]:
+    """Advised images are moved by a pixel or so, or the network would learn them by heart."""
+    most = model.extras.shift
+    down, right = model.rng.integers(-most, most + 1, 2).tolist() if most else (0, 0)
+    return down, right
+
+
+def _td_errors(
+    model: QueryDQN, q: torch.Tensor, targets: torch.Tensor, used: torch.Tensor
+) -> torch.Tensor:
+    """Q less its target, where `used` flags an entry, and 0 elsewhere."""
     n, gap = model.q_net.n_actions, model.extras.action_gap
-    own, taken, primitive = q[:, :n], used[:, :n], targets[:, :n]
+    errors = (q - targets).mul_(used)
     if model.recipe.options == "anchored" and q.shape[1] > n:
         # Both targets share the noise of the return. Taking out the action's own TD error leaves
         # the option's value relative to that action, which is all that asking depends on.
-        error = (own * taken - primitive).sum(dim=1, keepdim=True)
-        targets[:, n:].addcmul_(used[:, n:], error)
+        errors[:, n:].addcmul_(used[:, n:], errors[:, :n].sum(dim=1, keepdim=True), value=-1)
     if gap:
         # Advantage learning (Bellemare et al.): the same best action, by a wider lead.
-        primitive.addcmul_(own - own.amax(dim=1, keepdim=True), taken, value=gap)
+        behind = q[:, :n].amax(dim=1, keepdim=True) - q[:, :n]
+        errors[:, :n].addcmul_(behind, used[:, :n], value=gap)
+    return errors
 
 
 def _by_update(array: np.ndarray, count: int, device: torch.device) -> tuple[torch.Tensor, ...]:

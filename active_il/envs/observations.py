@@ -49,7 +49,7 @@ def describe(space: spaces.Space) -> str:
     """A space's shape, for messages."""
     if isinstance(space, spaces.Dict):
         return "{" + ", ".join(f"{key}: {describe(part)}" for key, part in space.items()) + "}"
-    return str(space.shape if isinstance(space, spaces.Box) else space)
+    return str(space.shape if isinstance(space, spaces.Box | spaces.MultiBinary) else space)
 
 
 def space_to_data(space: spaces.Space) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def train(model: QueryDQN, config: Config, watch: Watch) -> None:
             model.learn(config.steps - model.num_timesteps, judge, 0, reset_num_timesteps=False)
         if not watch.is_scored:
             judge.evaluate(model, full=True)
-            model.dump_logs()
+            watch.log()
     judge.evaluator.close()
 
 
@@ -99,7 +99,7 @@ class _Judge(BaseCallback):
             gap = max((FULL_EVERY - 0.5) * self.every, FULL_SPACING * last)
             self.evaluate(model, full=self.config.eval_every is not None or steps - last >= gap)
         if watch.is_scored or steps // self.log_every > before // self.log_every:
-            model.dump_logs()
+            watch.log()
         watch.tick(steps)
         return not watch.finished_early
 

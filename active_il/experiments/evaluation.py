@@ -33,9 +33,9 @@ class _Lane:
 
 
 class Evaluator:
-    """Plays games side by side. Each game has its own seed, so lanes never change a result.
+    """Plays games side by side, in lanes that step on their own: no game waits for a longer one.
 
-    Lanes step on their own, so a short game does not wait for a long one.
+    Each game has its own seed, but on Atari each lane's games follow from its first one's.
 
     :param on_step: called with a lane's environment after each step; it may raise to stop
     """
@@ -100,7 +100,9 @@ class Evaluator:
         self._lanes.append(_Lane(env, env.has_attr("action_masks")))
 
     def _start(self, lane: _Lane, game: int, seed: int) -> _Lane:
-        lane.env.seed(seed)
+        # Seeding an emulator loads its game again, which takes as long as 300 steps.
+        if lane.game < 0 or not self.task.atari:
+            lane.env.seed(seed)
         lane.game, lane.obs, lane.steps, lane.score = game, lane.env.reset(), 0, 0.0
         return lane
 

@@ -51,7 +51,7 @@ def train(model: EfD, config: Config, watch: Watch) -> None:
             model.learn(steps, judge, 0, episodes=episodes)
         if not watch.is_scored:
             watch.scored(judge.exam(model)[0])
-            model.dump_logs()
+            watch.log()
     summary, world = watch.summary, judge.world
     summary.demonstrations, summary.details["requests"] = model.n_demonstrations, model.requests
     if isinstance(world, frogger.Frogger):
@@ -118,7 +118,7 @@ class _Judge(BaseCallback):
             if details["passes"] == IN_A_ROW:
                 watch.mark_solved(watch.summary.curve[-IN_A_ROW])
         if watch.is_scored or model.n_episodes % EVERY == 0:
-            model.dump_logs()
+            watch.log()
         self._tick()
 
     def on_step(self) -> bool:

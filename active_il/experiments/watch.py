@@ -51,7 +51,7 @@ class Watch:
         self._clock, self._earlier = clock, (self.summary.wall_seconds, self.summary.cpu_seconds)
         self._signal: int | None = None
         self._checkpoint_at = time.monotonic() + config.checkpoint_seconds
-        self._draw_at = 0.0
+        self._draw_at, self._logged_at = 0.0, -1
 
     @contextmanager
     def running(self, model: Any, done: int, total: int, unit: str) -> Iterator[None]:
@@ -89,6 +89,14 @@ class Watch:
                 f"queries {self.model.n_queries:,}  {task.speed or 0:,.0f}/s"
             )
             self._bar.update(task.id, completed=done, status=status, refresh=True)
+
+    def log(self) -> None:
+        """Write the curves' points for this step, each at most once."""
+        if self._logged_at == self.model.num_timesteps:
+            self.model.logger.dump(self._logged_at)
+        else:
+            self.model.dump_logs()
+        self._logged_at = self.model.num_timesteps
 
     def check_signal(self, *_: object) -> None:
         if self._signal is not None:

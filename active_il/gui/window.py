@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from active_il.errors import InputError, Interrupted, TeacherLeft
 from active_il.gui.keys import KeyMap
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+os.environ.setdefault("SDL_VIDEO_X11_WMCLASS", "active_il")
 import pygame
 
 TITLE = "active_il"
@@ -80,7 +81,7 @@ class Window:
 
     def rest(self, prompt: Prompt) -> None:
         """Say that nothing is asked for now."""
-        self._draw(Prompt(prompt.picture // 2, "Training", "Nothing to do for now.", prompt.status))
+        self._draw(replace(prompt, headline="Training..."))
 
     def close(self) -> None:
         self._screen = None

@@ -37,6 +37,8 @@ def query(model: EfD, episode: list[Visit], reason: str) -> None:
     left = model.settings.demonstrations - model.n_demonstrations
     world = model.world
     if world is None:
+        if model.game.over:
+            return
         given = demonstrate(model, Request(None, None, reason, left))
     else:
         start, target = episode[starting_point(model.head.inverses, episode)][0], episode[-1][0]

@@ -144,11 +144,15 @@ class EfD:
         callback: MaybeCallback = None,
         log_interval: int = 20,
         tb_log_name: str = "EfD",
+        reset_num_timesteps: bool = False,
         progress_bar: bool = False,
         *,
         episodes: int | None = None,
     ) -> Self:
-        """Learn for this many more steps or episodes, whichever ends first."""
+        """Learn for this many more steps or episodes, whichever ends first.
+
+        The counts always go on; `reset_num_timesteps` only starts a new TensorBoard curve.
+        """
         if self.env is None:
             raise InputError("this model has no environment; pass env= to load")
         if total_timesteps is None and episodes is None:
@@ -158,7 +162,10 @@ class EfD:
         last_step = math.inf if total_timesteps is None else self.num_timesteps + total_timesteps
         last_episode = math.inf if episodes is None else self.n_episodes + episodes
         self.logger = self._own_logger or configure_logger(
-            self.verbose, self.tensorboard_log, tb_log_name, self.num_timesteps == 0
+            self.verbose,
+            self.tensorboard_log,
+            tb_log_name,
+            reset_num_timesteps or not self.num_timesteps,
         )
         self._clock = time.monotonic(), self.num_timesteps
         hook = _as_callback(callback)

@@ -69,7 +69,8 @@ class CompactCNN(Part):
             pixels = x.permute(0, 2, 3, 1)[self.first_shifted :]
             pixels.copy_(pixels.roll(self.shift, (1, 2)))
         # Scaling the weights, not the pixels, saves a pass over the batch.
-        x = F.conv2d(x, self.first.weight / 32, self.first.bias, self.first.stride).relu_()
+        weight, patch = self.first.weight / 32, self.first.stride[0]
+        x = F.conv2d(_fold(x, patch), _fold(weight, patch), self.first.bias, (patch, 1)).relu_()
         x = self.third(self.second(x).relu_()).relu_()
         return x.permute(0, 2, 3, 1).flatten(1)  # in memory order: no copy
 
@@ -77,6 +78,14 @@ class CompactCNN(Part):
         if not self.calibrated:
             self.background.copy_(batch.median(dim=0, keepdim=True).values)
             self.calibrated.fill_(True)
+
+
+def _fold(x: torch.Tensor, patch: int) -> torch.Tensor:
+    """Each patch's columns as channels: the same memory, and a convolution that vectorises."""
+    count, channels, height, width = x.shape
+    pixels = x.permute(0, 2, 3, 1)
+    pixels = pixels[:, :, : width - width % patch] if width % patch else pixels
+    return pixels.reshape(count, height, -1, patch * channels).permute(0, 3, 1, 2)
 
 
 class Standardize(Part):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -30,6 +31,9 @@ def tuned_for(network: nn.Module | None) -> Iterator[None]:
     if network is None or sum(p.numel() for p in network.parameters()) < SMALL_NETWORK:
         torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    # Once it has freed a block this large, glibc keeps such blocks for reuse, and batches stop
+    # faulting their pages in at every update.
+    np.empty(30 * 2**20, np.uint8)
     try:
         yield
     finally:

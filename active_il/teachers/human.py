@@ -46,7 +46,7 @@ def human_advisor(env: Any) -> Advisor:
         action = ask_allowed(window, prompt, env, request.env)
         if action is not None and request.budget_left <= 1:
             window.close()
-        else:
+        elif request.reason is None or request.demonstrations_left == 1:
             window.rest(prompt)
         return None if action is None else action + int(env.action_space.start)
 

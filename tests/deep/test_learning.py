@@ -158,3 +158,19 @@ def test_asking_a_random_teacher_dies_away():
     model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0)
     model.learn(4000, Each(lambda model: counts.append(model.n_queries)))
     assert counts[-1] - counts[3000] < 0.1 * counts[1000]
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop])
+@pytest.mark.parametrize("max_norm", [0.1, 1e6])
+def test_the_short_cut_through_the_optimiser_takes_torchs_own_steps(kind, max_norm):
+    network = {"optimizer_class": kind, "optimizer_kwargs": {"weight_decay": 0.1}}
+    ours, theirs = (
+        QueryDQN("MlpPolicy", "cartpole", policy_kwargs=network, seed=0) for _ in range(2)
+    )
+    for obs in torch.randn(4, 8, 4):
+        ours.policy.descend([q := ours.q_net(obs)], [2 * q.detach()], max_norm)
+        theirs.policy.optimizer.zero_grad()
+        theirs.q_net(obs).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.q_net.parameters(), max_norm)
+        theirs.policy.optimizer.step()
+    torch.testing.assert_close(ours.q_net.state_dict(), theirs.q_net.state_dict())

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -46,8 +47,9 @@ def test_the_colour_twin_plays_the_same_game():
     for step in range(1200):
         obs = env.step(rng.integers(6, size=2))[0]
         if step % 100 == 99:
-            screen = env.get_images()[1].astype(int)
-            in_colour = np.flatnonzero(screen[36:192, 141, 1] > 150).mean() + 36  # the paddle
-            in_grey = np.flatnonzero(obs[1, -1, 15:76, 74] > 110).mean() + 15
-            assert in_colour == pytest.approx(in_grey * 2.5, abs=4)
+            screen = env.get_images()[1]
+            grey = cv2.resize(
+                cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY), (84, 84), None, 0, 0, cv2.INTER_AREA
+            )
+            assert cv2.absdiff(grey, obs[1, -1]).max() < 20
     assert screen.shape == (210, 160, 3)

@@ -114,7 +114,7 @@ def test_a_real_window_takes_real_keys(monkeypatch):
             "search",
             "--sync",
             "--onlyvisible",
-            "--name",
+            "--class",
             "active_il",
             "windowfocus",
         ]

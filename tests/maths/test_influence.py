@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from active_il.maths.trust import PRIOR, evidence_from, trust_from
 from active_il.maths.discrepancy import slide, studentized
 from active_il.maths.leverage import add_row, gram_inverse, leverages
+from active_il.maths.trust import PRIOR, evidence_from, trust_from
 
 
 @given(st.integers(0, 999), st.integers(1, 8))

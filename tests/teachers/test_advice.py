@@ -72,9 +72,9 @@ def test_earlier_advice_teaches_at_no_cost(method):
     log = taught().panel.log
     model = QueryDQN(
         "MlpPolicy", "cartpole", advice=["advice.log"] * 2, method=method, **QUICK
-    ).learn(300)
+    ).learn(180)
     assert (model.n_queries, model.total_query_cost, model.memory.size) == (0, 0, 30)
-    assert model.replay_buffer.size() == 300 + 30 * (method == "dqfd")
+    assert model.replay_buffer.size() == 180 + 30 * (method == "dqfd")
     obs, actions, _ = model.memory.get(np.arange(30))
     assert np.mean(model.predict(obs)[0] == actions) > 0.85
     assert contents(model.panel.log) == contents(log)

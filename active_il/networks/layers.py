@@ -1,0 +1,60 @@
+"""Faster stand-ins for torch's layers on a CPU. They compute the same, under the same names."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from stable_baselines3.common.torch_layers import NatureCNN
+from torch import nn
+
+# Below this many multiplications, oneDNN's set-up outweighs its gain.
+_WORTH_ONEDNN = 4_000_000
+
+
+def speed_up(network: nn.Module) -> None:
+    for module in list(network.modules()):
+        if type(module) is nn.Linear and torch.backends.mkldnn.is_available():
+            module.__class__ = _Linear
+        elif type(module) is NatureCNN:
+            module.cnn[-1] = _Flatten()
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _Linear(nn.Linear):
+    """Large products go through oneDNN: torch's default, MKL, has half its speed on AMD."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        large = len(x) * self.in_features * self.out_features >= _WORTH_ONEDNN
+        if large and x.is_cpu and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
+            product = _Product.apply if torch.is_grad_enabled() else _times_transposed
+            return product(x, self.weight, self.bias)
+        return F.linear(x, self.weight, self.bias)
+
+
+def _times_transposed(a: torch.Tensor, b: torch.Tensor, bias: Any = None) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(a, b, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
+        ctx.save_for_backward(x, weight)
+        return _times_transposed(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (x, weight), needed = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _times_transposed(grad, weight.T) if needed[0] else None,
+            _times_transposed(grad.T, x.T) if needed[1] else None,
+            grad.sum(dim=0) if needed[2] else None,
+        )
+
+
+class _Flatten(nn.Module):
+    """nn.Flatten whose gradient comes back channels-last, which the layers below need for speed."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.requires_grad:
+            x.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last))
+        return x.flatten(1)

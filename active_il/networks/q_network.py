@@ -1,0 +1,130 @@
+"""The Q-network: a value for each primitive action and for each query option."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.dqn.policies import QNetwork
+from torch import nn
+
+from active_il.envs.observations import Obs
+from active_il.maths.choice import best_allowed
+from active_il.networks.encoder import CompactCNN, Encoder
+from active_il.networks.layers import speed_up
+from active_il.networks.tensors import to_tensors
+
+
+class OptionNetwork(QNetwork):
+    """Q-values: a column for each primitive action, then one for each query option.
+
+    The layers work in multiples of `unit`, the scale of the rewards; calling the network gives
+    values in the environment's own reward. With `anchored`, an option's value is learned as its
+    difference from the best action's, and its loss leaves the shared layers alone.
+    """
+
+    def __init__(
+        self, *, n_options: int, dueling: bool, layer_norm: bool, anchored: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.n_actions = int(self.action_space.n)
+        self.unit, self.anchored = 1.0, anchored
+        if layer_norm:
+            sizes = (self.features_dim, self.n_actions, self.net_arch, self.activation_fn)
+            self.q_net = nn.Sequential(*create_mlp(*sizes, post_linear_modules=[nn.LayerNorm]))
+        for layer in self.q_net:
+            if type(layer) is nn.ReLU:
+                layer.inplace = True
+        self._layers = list(self.q_net)  # a plain list is quicker to walk
+        self.width = self.net_arch[-1] if self.net_arch else self.features_dim
+        self.value = nn.Linear(self.width, 1) if dueling else None
+        self.options = nn.Linear(self.width, n_options) if n_options else None
+        if self.options is not None and anchored:
+            nn.init.zeros_(self.options.weight)
+            nn.init.zeros_(self.options.bias)
+        self._image_parts = [part for part in self.modules() if isinstance(part, CompactCNN)]
+        self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
+        speed_up(self)
+
+    def features(self, obs: Obs, *, half: bool = False) -> torch.Tensor:
+        """The last hidden layer. With `half`, the layers below it may run in bfloat16."""
+        if half:
+            with torch.autocast("cpu", cache_enabled=False):
+                return self.features(obs).float()
+        extractor = self.features_extractor
+        assert extractor is not None
+        if isinstance(extractor, Encoder):
+            x = extractor.forward(obs)
+        elif self._scales_pixels:  # as SB3 does, less one copy of the batch
+            x = extractor(obs.to(torch.float32, copy=True).div_(255))
+        else:
+            x = self.extract_features(obs, extractor)
+        for layer in self._layers[:-1]:
+            x = layer.forward(x.float() if type(layer) is nn.LayerNorm else x)
+        return x
+
+    def values(self, features: torch.Tensor) -> torch.Tensor:
+        """Q-values in multiples of `unit`."""
+        q = self._layers[-1].forward(features)
+        base = None
+        if self.value is not None:
+            base = self.value.forward(features) - q.mean(dim=1, keepdim=True)
+            q = q + base
+        if self.options is None:
+            return q
+        if self.anchored:
+            asking = self.options.forward(features.detach()) + q.detach().amax(dim=1, keepdim=True)
+        else:
+            asking = self.options.forward(features) + (0 if base is None else base)
+        return torch.cat([q, asking], dim=1)
+
+    def forward(self, obs: Obs) -> torch.Tensor:
+        return self.values(self.features(obs)) * self.unit
+
+    @torch.no_grad()
+    def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
+        """`values` and `features` for a batch of arrays, from one forward pass."""
+        features = self.features(to_tensors(obs, self._device))
+        return self.values(features).cpu().numpy(), features.cpu().numpy()
+
+    def greedy(self, obs: Obs, masks: np.ndarray | None = None) -> np.ndarray:
+        """The best primitive actions (Eq. 3), numbered as the environment numbers them."""
+        return best_allowed(self.look(obs)[0][:, : self.n_actions], masks) + self.action_space.start
+
+    @property
+    def _device(self) -> torch.device:
+        return self._layers[-1].weight.device  # type: ignore[return-value]
+
+    @torch.no_grad()
+    def follow(self, other: "OptionNetwork", share: float) -> None:
+        """Move a share of the way to another network's weights, and take its buffers."""
+        (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
+        torch._foreach_lerp_(weights, other_weights, share)
+        if buffers:
+            torch._foreach_copy_(buffers, other_buffers)
+
+    @cached_property
+    def _tensors(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        return list(self.parameters()), list(self.buffers())
+
+    @contextmanager
+    def shifting(self, first_row: int, shift: tuple[int, int]) -> Iterator[None]:
+        """Within this, the default extractor moves the images from `first_row` on."""
+        for part in self._image_parts:
+            part.first_shifted, part.shift = first_row, shift
+        try:
+            yield
+        finally:
+            for part in self._image_parts:
+                part.shift = (0, 0)
+
+    def calibrate(self, obs: Obs) -> None:
+        if isinstance(self.features_extractor, Encoder):
+            self.features_extractor.calibrate(obs)
+
+    def _predict(self, observation: Obs, deterministic: bool = True) -> torch.Tensor:
+        return self(observation)[:, : self.n_actions].argmax(dim=1) + int(self.action_space.start)
