@@ -13,6 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import tomli_w
 from cases import learning_rate_of as rate
 
 from active_il import EfD, QueryDQN, load_teacher, make_env
@@ -131,8 +132,8 @@ def report():
 
 
 def sweeps():
-    table = f'task = "cartpole"\nsteps = 4000\nstop_when_solved = false\n[sweep]\nseed = {list(range(24))}'
-    Path("grid.toml").write_text(table)
+    table = {"task": "cartpole", "steps": 4000, "stop_when_solved": False}
+    Path("grid.toml").write_text(tomli_w.dumps(table | {"sweep": {"seed": list(range(16))}}))
     one, two = (command(f"sweep grid.toml --jobs {jobs} --out jobs{jobs}") for jobs in (1, 2))
     yield "sweep, two jobs against one", one / two, "x"
 

@@ -12,7 +12,7 @@ ALONE = {"method": "dqn", "learner": {"n_steps": 1, "action_gap": 0.0, "averagin
 
 def studies(quick: bool) -> dict[str, dict]:
     many, few = seeds(2 if quick else 20), seeds(1 if quick else 5)
-    cartpole = {"task": "cartpole", "teacher": "cartpole", "steps": 500 if quick else 20_000}
+    cartpole = {"task": "cartpole", "teacher": "cartpole", "steps": 500 if quick else 10_000}
     pong = {"task": "pong", "teacher": "pong", "steps": 1_000 if quick else 300_000}
     pong["learner"] = {"learning_rate": 3e-4}
     return {

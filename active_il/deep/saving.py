@@ -152,7 +152,8 @@ def _rebuild(
     model.panel = restore_panel(state, path, seats, terms)
     model.panel.logged_at = model.num_timesteps, model.n_queries
     model.counters = type(model.counters)(**state["counters"])
-    if overrides.keys() & {"exploration_fraction", "exploration_steps"}:
+    spans = overrides.keys() & {"exploration_fraction", "exploration_steps"}
+    if any(overrides[name] != arguments[name] for name in spans):
         model.counters.exploration_steps = None
     model.ep_info_buffer = deque(state["recent_episodes"], model._stats_window_size)
     model.ep_success_buffer = deque(maxlen=model._stats_window_size)

@@ -60,13 +60,13 @@ class Method:
 
 
 _EFD = {
-    "gamma": 0.96,
+    "gamma": 0.97,
     "gain": 1.0,
     "gain_growth": 0.003,
     "replays": 8,
     "ridge": 0.1,
-    "epsilon": 0.6,
-    "epsilon_decay": 300.0,
+    "epsilon": 0.7,
+    "epsilon_decay": 1000.0,
     "self_play": 50,
 }
 METHODS = {

@@ -95,15 +95,22 @@ def agent_from_file(path: Path, device: str = "cpu", statistics: Path | None = N
     with private_torch_seed(), rebuilding(path):
         if own:
             return _student(path, device)
-        space, n_actions, network = read_sb3_zip(path)
+        network, normalized = read_sb3_zip(path)
         network.to(device)
+    if normalized and statistics is None:
+        raise InputError(
+            f"{path} was trained under VecNormalize, but its statistics are missing; save them "
+            "beside it as vecnormalize.pkl, or the teacher answers wrongly"
+        )
 
     @torch.no_grad()
     def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
         return best_allowed(network(to_tensors(obs, torch.device(device))).cpu().numpy(), masks)
 
-    agent = Agent(space, n_actions, act)
-    return agent.normalizing(read_statistics(statistics, space) if statistics else None)
+    agent = Agent(network.space, network.n_actions, act)
+    if statistics is None or normalized is False:  # then they belong to a neighbour
+        return agent
+    return agent.normalizing(read_statistics(statistics, network.space))
 
 
 def _student(path: Path, device: str) -> Agent:

@@ -39,13 +39,12 @@ def locate(spec: str) -> tuple[Path, Path | None]:
     )
     candidates = [paired, *(folder / name for folder in folders for name in _STATISTICS)]
     found = next((candidate for candidate in candidates if candidate.is_file()), None)
-    declared = _declares_statistics(folders[0] / "config.yml")
-    if declared and found is None:
+    if found is None and _declares_statistics(folders[0] / "config.yml"):
         raise InputError(
             f"{file} was trained with normalised observations, but "
             f"{folders[0] / _STATISTICS[0]} is missing; put it back, or the teacher answers wrongly"
         )
-    return file, None if declared is False else found
+    return file, found
 
 
 def _model_in(folder: Path) -> Path:
@@ -64,10 +63,10 @@ def _model_in(folder: Path) -> Path:
     raise InputError(f"{folder} holds {problem}; name the file")
 
 
-def _declares_statistics(config: Path) -> bool | None:
-    """Whether an RL Zoo config normalises observations. None if there is no config."""
+def _declares_statistics(config: Path) -> bool:
+    """Whether there is an RL Zoo config that normalises observations."""
     if not config.is_file():
-        return None
+        return False
     if config.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{config} is oversized: it may have at most 1 MB")
     try:
@@ -77,7 +76,7 @@ def _declares_statistics(config: Path) -> bool | None:
         raise InputError(f"{config} is not valid YAML: {error}") from error
     value = _entries(root).get("normalize")
     if value is None:
-        return None if not _entries(root) else False
+        return False
     if isinstance(value, yaml.MappingNode):
         value = _entries(value).get("norm_obs")
     text = "true" if value is None or not isinstance(value.value, str) else value.value.lower()

@@ -69,8 +69,8 @@ class ScoreNetwork(nn.Module):
         return scores.reshape(len(scores), -1, self.n_actions).mean(dim=1)
 
 
-def read_sb3_zip(path: Path) -> tuple[spaces.Space, int, nn.Module]:
-    """The observation space, the number of actions and the `ScoreNetwork`."""
+def read_sb3_zip(path: Path) -> tuple[ScoreNetwork, bool | None]:
+    """The network, and whether it was trained under VecNormalize, if the file shows that."""
     data, weights = _read_members(path)
     module = data["policy_class"].get("__module__", "")
     if "recurrent" in module:
@@ -97,7 +97,10 @@ def read_sb3_zip(path: Path) -> tuple[spaces.Space, int, nn.Module]:
     network = ScoreNetwork(space, extractor, nn.Sequential(*layers[:-1]), n_actions, scale)
     if not layers or layers[0].in_features != extractor.features_dim:
         raise _custom(path, "network")
-    return space, n_actions, network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    # On-policy learners keep an unscaled observation only under VecNormalize; others always do.
+    telling = _FAMILIES[module] is _ACTOR_CRITIC and data.get("num_timesteps")
+    return network, data.get("_last_original_obs") is not None if telling else None
 
 
 def _read_members(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

@@ -65,14 +65,19 @@ def restore_panel(
     terms, path = state["panel"], overrides.get("advice_log")
     both = [space_from_data(state[key]) for key in ("observation_space", "action_space")]
     log = AdviceLog(both[0], both[1], path)
-    if "advice" in state and not log.questions:
-        log.extend(AdviceLog.from_bytes(state["advice"].tobytes(), name))
+    sources = read_advice(overrides.get("advice"))
+    if "advice" in state:
+        saved = AdviceLog.from_bytes(state["advice"].tobytes(), name)
+        if log.questions:
+            sources.append((str(name), saved))
+        else:
+            log.extend(saved)
     if seats is None:
         seats = [Seat(s["name"], s["cost"], s["termination"]) for s in terms["seats"]]
     panel = Panel(seats, overrides.get("query_budget", terms["budget"]), log)
     if panel.n_queries < terms["n_queries"]:  # saved without its advice
         panel.n_queries, panel.total_cost = terms["n_queries"], terms["total_cost"]
-    for source, earlier in read_advice(overrides.get("advice")):
+    for source, earlier in sources:
         panel.inherit(earlier, source)
     return panel
 

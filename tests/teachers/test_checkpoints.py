@@ -135,6 +135,13 @@ def test_declared_statistics_must_be_there(zoo):
     for spec in ("copy", "copy/MountainCar-v0.zip"):
         with pytest.raises(InputError, match=r"vecnormalize\.pkl is missing"):
             load_teacher(spec, "MountainCar-v0")
+    shutil.copyfile(source / "MountainCar-v0.zip", "alone.zip")
+    with pytest.raises(InputError, match="trained under VecNormalize"):
+        load_teacher("alone.zip", "MountainCar-v0")
+    shutil.copyfile(source / "MountainCar-v0/vecnormalize.pkl", "vecnormalize.pkl")
+    shutil.copyfile(zoo / "ppo/CartPole-v1_1/CartPole-v1.zip", "neighbour.zip")
+    assert load_teacher("alone.zip", "MountainCar-v0")(np.array([-0.5, 0.03])) == 2
+    assert load_teacher("neighbour.zip", "cartpole")(np.array([0, 0, 0.1, 0.5])) == 1
 
 
 @pytest.mark.parametrize("maker", [lambda: gym.make("Acrobot-v1"), lambda: Signals(36)])
