@@ -34,18 +34,14 @@ def plain(env, settings: dict, network: dict, device: str, **changes):
     return QueryDQN("MlpPolicy", env, seed=0, device=device, **arguments)
 
 
-def nature_ours(device: str, bfloat16: bool = False) -> float:
+def nature_ours(device: str) -> float:
     from stable_baselines3.common.torch_layers import NatureCNN
 
     from active_il import make_env
 
     network = {"features_extractor_class": NatureCNN}
-    model = plain(make_env("pong"), PONG, network, device, clip_rewards=True, bfloat16=bfloat16)
+    model = plain(make_env("pong"), PONG, network, device, clip_rewards=True)
     return learning_rate_of(model, 200, 1200)
-
-
-def nature_ours_bfloat16(device: str) -> float:
-    return nature_ours(device, bfloat16=True)
 
 
 def nature_sb3(device: str) -> float:

@@ -15,7 +15,6 @@ CASES = Path(__file__).with_name("cases.py")
 # Each row's first case is ours; the others are what it is compared with.
 ROWS = {
     "pong-equal-work": ("nature_ours", "nature_sb3"),
-    "pong-equal-work-bfloat16": ("nature_ours_bfloat16", "nature_sb3"),
     "cartpole-equal-work": ("cartpole_ours", "cartpole_sb3", "cartpole_sbx"),
     "pong-default": ("pong_alone",),
     "pong-default-with-teacher": ("pong_taught",),

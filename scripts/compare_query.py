@@ -9,7 +9,7 @@ import os
 
 from active_il.cli.study import run_studies, seeds
 
-BASELINES = ["dqn", "early", "random", "ask-for-help", "dagger", "dqfd", "air"]
+BASELINES = ["early", "random", "ask-for-help", "dagger", "dqfd", "air"]
 
 
 def studies(quick: bool) -> dict[str, dict]:
@@ -24,7 +24,8 @@ def studies(quick: bool) -> dict[str, dict]:
     cartpole = "cartpole", 8_000, 20
     parts = {
         "pong": study("pong", 60_000, 5, {}),
-        "cartpole": study(*cartpole, {"method": ["query", *BASELINES]}),
+        "cartpole": study(*cartpole, {"method": ["query", "dqn"]}),
+        "baselines": study(*cartpole, {"method": BASELINES}),
         "prices": study(*cartpole, {"cost": [0.0001, 0.001, 0.1]}),
         "noisy": study(*cartpole, {}, noise=0.3),
         "useless": study(*cartpole, {}, teacher="random"),

@@ -169,5 +169,5 @@ class LeverageBonus(Rule):
             chosen = model.rng.choice(size, min(size, self.SAMPLE), replace=False)
             obs = model.normalized(model.memory.get(chosen)[0])
             rows = model.policy.player.look(obs)[1] * np.sqrt(size / len(chosen))
-        self._inverse = gram_inverse(rows, model.extras.ridge)
+        self._inverse = gram_inverse(rows.astype(np.float64), float(model.extras.ridge))
         self._refit_at = model.n_updates + min(10 + model.n_updates // 10, 200)

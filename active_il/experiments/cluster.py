@@ -31,7 +31,7 @@ class RayWorkers:
             raise InputError("--ray needs the `ray` extra; install it") from error
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise InputError(f"cannot reach a Ray cluster at {address}: {error}") from error
         self._ray: Any = ray
         self.size = jobs or max(int(ray.cluster_resources().get("CPU", 1)), 1)

@@ -8,13 +8,6 @@ import numpy as np
 from numba import njit
 
 
-def gram_inverse(rows: np.ndarray, ridge: float) -> np.ndarray:
-    """The inverse for a whole matrix of rows at once; with no rows, the starting inverse."""
-    rows = rows.astype(np.float64)
-    inverse = np.linalg.inv(rows.T @ rows + ridge * np.eye(rows.shape[1]))
-    return (inverse + inverse.T) / 2
-
-
 @njit(cache=True)
 def project(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
     """Write inverse @ x to `out` and return h = x @ inverse @ x.
@@ -53,3 +46,12 @@ def leverages(inverse: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for i in range(len(rows)):
         result[i] = project(inverse, rows[i], out)
     return result
+
+
+@njit(cache=True)
+def gram_inverse(rows: np.ndarray, ridge: float) -> np.ndarray:
+    """The inverse for a matrix of rows. Not by LAPACK, whose threads spin on long afterwards."""
+    inverse, out = np.eye(rows.shape[1]) / ridge, np.empty(rows.shape[1])
+    for row in rows:
+        add_row(inverse, row, out)
+    return inverse

@@ -131,7 +131,8 @@ def draw_heat_maps(maps: dict[str, Any], requests: list[dict[str, Any]]) -> Figu
         positive = name == "leverage" and np.nanmin(maps[name]) > 0
         limit = None if name == "leverage" else min(np.nanmax(maps[name]), 6)
         image = axes.imshow(maps[name], "inferno", LogNorm() if positive else None, vmax=limit)
-        figure.colorbar(image, format="%.2g").minorticks_off()
+        ticks = LogLocator(subs=(1, 3)) if positive else None
+        figure.colorbar(image, format="%.2g", ticks=ticks).minorticks_off()
         targets = [r["target"] for r in requests if r["reason"] == name and r["actions"]]
         if targets:
             axes.plot(*np.transpose(targets)[::-1], "o", mfc="none", mec="#4cc3ff", mew=1.5)

@@ -71,10 +71,11 @@ def table_row(group: Group, groups: list[Group]) -> list[str]:
     if reference := reference_for(group, groups):
         alone = reference.sample(group.unit)
         p, ours, theirs = log_rank(sample, alone), sample.median(), alone.median()
-        if not ours.censored:
-            saved = theirs.value - ours.value
-            words = "saves more than" if theirs.censored else "saves" if saved >= 0 else "loses"
-            verdict = "" if theirs.censored and saved < 0 else f"{words} {abs(saved):,.0f}; "
+        saved = theirs.value - ours.value
+        # A censored side bounds the difference in one direction only.
+        if not (ours.censored if saved >= 0 else theirs.censored):
+            bound = " more than" if ours.censored or theirs.censored else ""
+            verdict = f"{'saves' if saved >= 0 else 'loses'}{bound} {abs(saved):,.0f}; "
         verdict += ("no test" if math.isnan(p) else f"p = {p:.2g}") + f" ({reference.label})"
     return [
         group.label,

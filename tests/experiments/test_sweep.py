@@ -54,7 +54,8 @@ def test_a_killed_worker_a_failure_and_a_second_pass(cli):
 CLUSTER = """
 set -e
 ip link set lo up
-export RAY_USAGE_STATS_ENABLED=0
+export RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token
+export RAY_AUTH_TOKEN=$(head -c 16 /dev/urandom | base32)
 node() {
   unshare --mount sh -c 'mount -t tmpfs none "$PWD" && cd / && exec "$@"' - "$1/ray" start \\
     --node-ip-address 127.0.0.1 --disable-usage-stats --object-store-memory 200000000 "${@:2}"

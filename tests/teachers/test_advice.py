@@ -9,7 +9,7 @@ from active_il import QueryDQN, Teacher
 from active_il.errors import InputError
 from active_il.teachers.advice import AdviceLog
 from active_il.teachers.minari_io import from_minari, to_minari
-from tests.toys import BOMB, QUICK, Signals, balance, read_lamp
+from tests.toys import BOMB, QUICK, Chain, Signals, balance, read_lamp
 
 
 def taught(env="cartpole", teacher=balance, method="early", budget=30):
@@ -69,14 +69,12 @@ def test_foreign_advice_is_refused():
 
 @pytest.mark.parametrize("method", ["query", "dqfd", "dagger"])
 def test_earlier_advice_teaches_at_no_cost(method):
-    log = taught().panel.log
-    model = QueryDQN(
-        "MlpPolicy", "cartpole", advice=["advice.log"] * 2, method=method, **QUICK
-    ).learn(180)
+    log = taught(Chain(), lambda cell: [1, 1, 0, 1][cell]).panel.log  # wrong in cell 2
+    model = QueryDQN("MlpPolicy", Chain(), advice=["advice.log"] * 2, method=method, **QUICK)
+    model.learn(150)
     assert (model.n_queries, model.total_query_cost, model.memory.size) == (0, 0, 30)
-    assert model.replay_buffer.size() == 180 + 30 * (method == "dqfd")
-    obs, actions, _ = model.memory.get(np.arange(30))
-    assert np.mean(model.predict(obs)[0] == actions) > 0.85
+    assert model.replay_buffer.size() == 150 + 30 * (method == "dqfd")
+    assert model.predict(np.array([1, 2]))[0].tolist() == [1, 0]
     assert contents(model.panel.log) == contents(log)
 
 
