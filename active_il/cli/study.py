@@ -32,7 +32,8 @@ def run_studies(
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
     root = options.out or Path("runs") / (f"{name}-quick" if options.quick else name)
-    tables, failures = studies(options.quick), {}
+    tables = studies(options.quick)
+    failures: dict[str, str] = {}
     for part in set(options.parts) - tables.keys():
         parser.error(str(unknown("part", part, tables)))
     for part in options.parts or tables:
