@@ -38,7 +38,7 @@ def draw_queries(root: Path) -> None:
     requests = [r for summary in runs for r in summary.details["requests"] if r["actions"]]
     road = Frogger(rows=18, traffic=0)
     road.reset(seed=0)
-    figure = Figure((6.4, 4.6), layout="constrained")
+    figure = Figure((6.4, 4.9), layout="constrained")
     for axes, reason in zip(figure.subplots(1, 2), ("leverage", "discrepancy"), strict=True):
         axes.imshow(road.picture(), extent=(-0.5, 12.5, 17.5, -0.5))
         chosen = [request for request in requests if request["reason"] == reason]
