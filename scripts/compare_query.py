@@ -23,7 +23,7 @@ def studies(quick: bool) -> dict[str, dict]:
 
     cartpole = "cartpole", 8_000, 20
     parts = {
-        "pong": study("pong", 60_000, 5, {}),
+        "pong": study("pong", 100_000, 5, {}),
         "cartpole": study(*cartpole, {"method": ["query", "dqn"]}),
         "baselines": study(*cartpole, {"method": BASELINES}),
         "prices": study(*cartpole, {"cost": [0.0001, 0.001, 0.1]}),
