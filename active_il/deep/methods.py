@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from active_il.deep import rules
 from active_il.deep.clone import CloneAndReuse
+from active_il.deep.query_rule import QueryBonus
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class Method:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-_PUBLISHED = {"n_steps": 1, "action_gap": 0.0, "averaging": 0}
+PUBLISHED = {"n_steps": 1, "action_gap": 0.0, "averaging": 0, "priority": 0.0}
 METHODS = {
-    "query": Method(rules.LeverageBonus, "anchored"),
-    "query-paper": Method(rules.QueryOption, "paper", imitation=None, defaults=_PUBLISHED),
+    "query": Method(QueryBonus, "anchored"),
+    "query-paper": Method(rules.QueryOption, "paper", imitation=None, defaults=PUBLISHED),
     "dqn": Method(rules.Rule, imitation=None),
     "early": Method(rules.Early),
     "random": Method(rules.AtRandom),

@@ -20,12 +20,12 @@ from active_il.deep.memory import AdviceMemory
 from active_il.deep.methods import METHODS
 from active_il.deep.replay import OptionReplay
 from active_il.deep.update import run_updates
-from active_il.envs.make import check_spaces, is_atari, make_env, stack_depth
+from active_il.envs.make import check_spaces, make_env, stack_depth
 from active_il.envs.observations import Obs, from_leaves, leaves
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError, check_number, unknown
 from active_il.maths.choice import random_allowed
-from active_il.networks.policy import QueryPolicy, has_fast_bfloat16, has_images
+from active_il.networks.policy import QueryPolicy, has_fast_bfloat16
 from active_il.networks.q_network import OptionNetwork
 from active_il.networks.runtime import check_device, tuned_for
 from active_il.networks.stored import private_torch_seed
@@ -106,17 +106,13 @@ class QueryDQN(DQN):
         if exploration_fraction is not None:
             check_number("exploration_fraction", exploration_fraction)
         self.method, self.recipe, self.query_cost = method, METHODS[method], query_cost
-        defaults = settings.VECTORS
-        if env is not None:
-            env = self._wrap_env(env, verbose)
-            if has_images(env.observation_space):
-                taught = self.recipe.imitation and (teachers or advice)
-                defaults = settings.IMAGES if taught else settings.IMAGES_UNTAUGHT
-            defaults = defaults | {"clip_rewards": is_atari(env)}
+        wrapped = None if env is None else self._wrap_env(env, verbose)
+        taught = bool(self.recipe.imitation and (teachers or advice))
+        defaults = settings.defaults_for(wrapped, taught=taught)
         arguments, self.extras = settings.resolve(given | extras, defaults | self.recipe.defaults)
         super().__init__(
             _policy_class(policy),
-            env,  # type: ignore[arg-type]
+            wrapped,  # type: ignore[arg-type]
             **arguments,
             exploration_fraction=exploration_fraction,  # type: ignore[arg-type]
             stats_window_size=stats_window_size,

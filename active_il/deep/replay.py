@@ -14,6 +14,9 @@ from active_il.envs.observations import Obs, from_leaves, layout_of, leaves, map
 from active_il.errors import InputError, check_memory
 from active_il.maths.options import CONTINUED, LINKED, TERMINATED, Windows, walk_windows
 
+CANDIDATES = 32  # for each step that is drawn by its error
+LEAST_ERROR = 0.003
+
 
 class Step(NamedTuple):
     """One step of every environment. Actions count from 0."""
@@ -36,6 +39,8 @@ class Batch(NamedTuple):
     windows: Windows
     next_obs: Obs
     next_masks: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray | None = None
 
 
 class OptionReplay(BaseBuffer):
@@ -59,7 +64,7 @@ class OptionReplay(BaseBuffer):
         layout = layout_of(observation_space)
         self.stores = {key: FrameStore(rows, n_envs, *part, depth) for key, part in layout.items()}
         self.n_bytes = sum(store.n_bytes for store in self.stores.values())
-        self.n_bytes += rows * n_envs * (11 + int(action_space.n))
+        self.n_bytes += rows * n_envs * (15 + int(action_space.n))
         check_memory(f"a replay of {buffer_size:,} steps", self.n_bytes, "lower buffer_size")
         for store in self.stores.values():
             store.allocate()
@@ -68,6 +73,7 @@ class OptionReplay(BaseBuffer):
         self.rewards = np.zeros((rows, n_envs), np.float32)
         self.flags = np.zeros((rows, n_envs), np.uint8)
         self.next_masked = np.zeros((rows, n_envs, int(action_space.n)), bool)
+        self.errors = np.ones((rows, n_envs), np.float32)  # the last TD error of each step
         self._open = np.zeros(n_envs, bool)  # whether a lane's episode goes on
 
     def add(self, step: Step) -> None:
@@ -76,7 +82,7 @@ class OptionReplay(BaseBuffer):
         for key, store in self.stores.items():
             store.add(obs[key], next_obs[key], row, row if self.full else 0, linked)
         self.actions[row], self.teachers[row] = step.actions, step.teachers
-        self.rewards[row] = step.rewards
+        self.rewards[row], self.errors[row] = step.rewards, 1.0
         self.flags[row] = (
             step.terminated * TERMINATED + linked * LINKED + step.continued * CONTINUED
         )
@@ -96,8 +102,20 @@ class OptionReplay(BaseBuffer):
             store.head = 0
             store.ids[0] = 0
 
-    def draw(self, count: int, rng: np.random.Generator) -> Batch:
-        return self.get(rng.integers(self.size() * self.n_envs, size=count))
+    def draw(self, count: int, rng: np.random.Generator, priority: float = 0.0) -> Batch:
+        """Steps with chances in proportion to their last TD errors to the power `priority`.
+
+        This is Schaul et al.'s replay, but it chooses among a uniform sample and needs no sum
+        tree. The batch's weights undo half of the bias.
+        """
+        stored = self.size() * self.n_envs
+        if not priority:
+            return self.get(rng.integers(stored, size=count))
+        sample = rng.integers(stored, size=CANDIDATES * count)
+        chances = (self.errors.flat[sample].astype(np.float64) + LEAST_ERROR) ** priority
+        chosen = rng.choice(len(sample), count, p=chances / chances.sum())
+        weights = (chances[chosen] ** -0.5).astype(np.float32)
+        return self.get(sample[chosen])._replace(weights=weights / weights.mean())
 
     def get(self, indices: np.ndarray) -> Batch:
         rows, lanes = np.divmod(indices, self.n_envs)
@@ -112,6 +130,7 @@ class OptionReplay(BaseBuffer):
             windows,
             self._observations(windows.last_rows, lanes, after=True),
             ~self.next_masked[windows.last_rows, lanes],
+            indices,
         )
 
     def state(self) -> dict[str, Any]:
@@ -126,6 +145,7 @@ class OptionReplay(BaseBuffer):
                 "environments; use the buffer_size and number of environments it was saved with"
             )
         self.pos, self.full = state["pos"], state["full"]
+        state = {"errors": 1.0} | state  # optional: without them, every step counts as new
         for name in _COLUMNS:
             getattr(self, name)[: self.size()] = state[name]
         for key, store in self.stores.items():
@@ -153,4 +173,4 @@ class OptionReplay(BaseBuffer):
         return ReplayBufferSamples(obs, actions, next_obs, dones, returns, discounts)
 
 
-_COLUMNS = ("actions", "teachers", "rewards", "flags", "next_masked")
+_COLUMNS = ("actions", "teachers", "rewards", "flags", "next_masked", "errors")

@@ -5,8 +5,13 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
 
+from active_il.envs.make import is_atari
 from active_il.errors import InputError, check_number, unknown
+from active_il.networks.policy import has_images
+
+_HIGHEST = {"action_gap": 0.99, "ask_probability": 1, "priority": 1, "stakes": 10}
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Extras:
     imitation_temperature: float
     advice_worth: float
     bonus: float
+    stakes: float
     ridge: float
     lead_in: int
     check_after: int
@@ -31,13 +37,14 @@ class Extras:
     bfloat16: bool = False
     action_gap: float = 0.6
     averaging: int = 0
+    priority: float = 0.0
 
     def __post_init__(self) -> None:
         for item in fields(self):
             value = getattr(self, item.name)
             if item.type is not bool:
                 low = 1e-9 if item.name in ("ridge", "imitation_temperature") else 0
-                high = {"action_gap": 0.99, "ask_probability": 1}.get(item.name, math.inf)
+                high = _HIGHEST.get(item.name, math.inf)
                 check_number(item.name, value, low, high, whole=item.type is int)
             elif not isinstance(value, bool):
                 raise InputError(f"{item.name} must be true or false, not {value!r}")
@@ -59,17 +66,20 @@ IMAGES = _SHARED | {
     "learning_starts": 400,
     "batch_size": 32,
     "train_freq": 8,
-    "target_update_interval": 2_000,
+    "target_update_interval": 1_000,
+    "n_steps": 10,
+    "priority": 0.7,
     "exploration_steps": 30_000,
-    "averaging": 500,
+    "averaging": 250,
     "bfloat16": True,
-    "imitation_weight": 0.05,
-    "imitation_batch": 16,
-    "imitation_temperature": 0.05,
+    "imitation_weight": 0.1,
+    "imitation_batch": 32,
+    "imitation_temperature": 0.1,
     "advice_worth": 100.0,
     "shift": 1,
-    "bonus": 0.3,
-    "lead_in": 800,
+    "bonus": 0.03,
+    "stakes": 1.0,
+    "lead_in": 400,
     "check_after": 1_000,
     "help_gap": 0.2,
     "pretrain_updates": 1_000,
@@ -87,7 +97,8 @@ VECTORS = _SHARED | {
     "imitation_temperature": 0.1,
     "advice_worth": 6.0,
     "shift": 0,
-    "bonus": 0.08,
+    "bonus": 0.02,
+    "stakes": 0.5,
     "lead_in": 16,
     "check_after": 50,
     "help_gap": 0.2,
@@ -99,6 +110,7 @@ PLAIN: dict[str, Any] = {
     "n_steps": 1,
     "action_gap": 0.0,
     "averaging": 0,
+    "priority": 0.0,
     "clip_rewards": False,
     "scale_rewards": False,
     "bfloat16": False,
@@ -121,6 +133,15 @@ _RANGES: dict[str, tuple[float, float, bool]] = {
 }
 SB3_NAMES = (*_RANGES, "learning_rate", "train_freq")
 EXTRA_NAMES = tuple(item.name for item in fields(Extras))
+
+
+def defaults_for(env: VecEnv | None, *, taught: bool) -> dict[str, Any]:
+    """:param taught: whether there will be answers to imitate"""
+    if env is None:
+        return VECTORS
+    images = IMAGES if taught else IMAGES_UNTAUGHT
+    chosen = images if has_images(env.observation_space) else VECTORS
+    return chosen | {"clip_rewards": is_atari(env)}
 
 
 def resolve(given: dict[str, Any], defaults: dict[str, Any]) -> tuple[dict[str, Any], Extras]:

@@ -41,7 +41,7 @@ def margin_loss(q: torch.Tensor, actions: torch.Tensor, margin: float) -> torch.
 
 
 def run_updates(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor | None:
-    """Make `count` updates, and return the last one's TD errors without waiting for the device."""
+    """Make `count` updates, and return the last one's TD errors."""
     policy = model.policy
     if model.n_updates >= model.counters.calibrate_at:
         _calibrate(model)
@@ -74,7 +74,7 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
     n_replay = batch_size if recipe.reinforce else 0
     parts = []
     if n_replay:
-        batch = model.replay.draw(count * n_replay, model.rng)
+        batch = model.replay.draw(count * n_replay, model.rng, extras.priority)
         targets, used = (_by_update(x, count, device) for x in batch_targets(model, batch))
         parts.append(batch.obs)
     if n_advice:
@@ -98,6 +98,10 @@ def _update_together(model: QueryDQN, count: int, batch_size: int) -> torch.Tens
             outputs.append(q[:n_replay] if n_advice else q)
             errors = _td_errors(model, outputs[0].detach(), targets[i], used[i])
             gradients.append(td_gradient(errors))
+            if batch.weights is not None:
+                own = slice(i * n_replay, (i + 1) * n_replay)
+                gradients[0] *= torch.from_numpy(batch.weights[own, None]).to(device)
+                model.replay.errors.flat[batch.indices[own]] = errors.abs().amax(1).cpu().numpy()
         if n_advice:
             advised = q[n_replay:, : net.n_actions]
             if recipe.imitation == "margin":

@@ -75,12 +75,30 @@ def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
     space_to_data(env.observation_space)
 
 
-def read_masks(env: VecEnv) -> np.ndarray:
+def has_attribute(env: gym.Env | VecEnv, name: str) -> bool:
+    """Whether the environment or any of its wrappers has it."""
+    return env.has_attr(name) if isinstance(env, VecEnv) else env.has_wrapper_attr(name)
+
+
+def attribute_of(env: gym.Env | VecEnv, name: str, default: Any = None) -> Any:
+    if not has_attribute(env, name):
+        return default
+    return env.get_attr(name, 0)[0] if isinstance(env, VecEnv) else env.get_wrapper_attr(name)
+
+
+def call_method(env: gym.Env | VecEnv, name: str, *args: Any, index: int | None = None) -> list:
+    """A method's result for each environment, or for the one at `index`."""
+    if isinstance(env, VecEnv):
+        return env.env_method(name, *args, indices=index)
+    return [env.get_wrapper_attr(name)(*args)]
+
+
+def read_masks(env: gym.Env | VecEnv, *, may_be_empty: bool = False) -> np.ndarray:
     """The allowed actions of each environment, from its `action_masks()`."""
-    masks = np.asarray(env.env_method("action_masks"), bool)
-    if masks.shape != (env.num_envs, env.action_space.n):  # type: ignore[attr-defined]
+    masks = np.array(call_method(env, "action_masks"), bool)
+    if masks.shape[1:] != (env.action_space.n,):  # type: ignore[attr-defined]
         raise InputError(f"action_masks() must give one flag for each action, not {masks[0]}")
-    if not masks.any(axis=1).all():
+    if not (may_be_empty or masks.any(axis=1).all()):
         raise InputError("action_masks() allows no action; allow one, or end the episode")
     return masks
 
@@ -94,7 +112,7 @@ def stack_depth(env: VecEnv) -> int:
         if isinstance(layer, VecFrameStack):
             return next(iter(_stacks(layer.stacked_obs))).n_stack
         layer = vars(layer).get("venv")
-    return env.get_attr("stack_size", 0)[0] if env.has_attr("stack_size") else 1
+    return attribute_of(env, "stack_size", 1)
 
 
 def _stacks(stacked: Any) -> Any:
@@ -109,27 +127,19 @@ def check_drawable(env: Any) -> None:
 def picture_of(env: Any, index: int) -> np.ndarray:
     """What one environment looks like now, as RGB."""
     check_drawable(env)
-    if not isinstance(env, VecEnv):
-        return np.asarray(env.render())
     if isinstance(env.unwrapped, AtariVecEnv):
         return env.unwrapped.get_images()[index]
-    return np.asarray(env.env_method("render", indices=index)[0])
+    return np.asarray(call_method(env, "render", index=index)[0])
 
 
 def action_names(env: Any) -> list[str]:
     """The environment's `action_names` or Atari's, or else each action's number."""
-
-    def find(name: str) -> Any:
-        if isinstance(env, VecEnv):
-            return env.get_attr(name, 0)[0] if env.has_attr(name) else None
-        return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
-
-    if names := find("action_names"):
+    if names := attribute_of(env, "action_names"):
         return list(names)
-    if meanings := find("get_action_meanings"):
-        return meanings()
+    if has_attribute(env, "get_action_meanings"):
+        return call_method(env, "get_action_meanings", index=0)[0]
     first, count = env.action_space.start, env.action_space.n
-    known = _CLASSIC_ACTIONS.get(getattr(find("spec"), "name", ""), [])
+    known = _CLASSIC_ACTIONS.get(getattr(attribute_of(env, "spec"), "name", ""), [])
     return known if len(known) == count else [f"action {first + i}" for i in range(count)]
 
 

@@ -17,7 +17,7 @@ from stable_baselines3.common.utils import configure_logger, is_vectorized_obser
 from tqdm.auto import tqdm
 
 from active_il.envs.features import Features
-from active_il.envs.make import single_env
+from active_il.envs.make import read_masks, single_env
 from active_il.envs.observations import Obs, batch_of_one, map_obs
 from active_il.envs.world import world_of
 from active_il.errors import InputError, check_number
@@ -129,9 +129,7 @@ class EfD:
     def mask(self) -> np.ndarray:
         if not self.has_masks:
             return self._everything
-        mask = np.array(self.env.get_wrapper_attr("action_masks")(), bool)
-        if mask.shape != self._everything.shape:
-            raise InputError(f"action_masks() must give one flag for each action, not {mask}")
+        mask = read_masks(self.env, may_be_empty=True)[0]
         return mask if mask.any() else self._everything
 
     def new_game(self, seed: int | None = None) -> None:

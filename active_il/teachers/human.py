@@ -3,11 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
-
 from active_il.envs.atari import AtariVecEnv
-from active_il.envs.make import action_names, check_drawable, picture_of, read_masks
+from active_il.envs.make import action_names, check_drawable, has_attribute, picture_of, read_masks
 from active_il.gui.keys import KeyMap
 from active_il.gui.window import START, TARGET, Prompt, Window
 from active_il.teachers.teacher import Advisor, Request
@@ -30,7 +27,7 @@ def open_window(env: Any) -> Window:
 
 def ask_allowed(window: Window, prompt: Prompt, env: Any, index: int, **how: bool) -> int | None:
     """Ask until the person skips or picks an action that the environment allows."""
-    mask = _mask(env, index)
+    mask = read_masks(env)[index] if has_attribute(env, "action_masks") else None
     while (
         (action := window.ask(prompt, **how)) is not None and mask is not None and not mask[action]
     ):
@@ -68,9 +65,3 @@ def _prompt(request: Request, env: Any) -> Prompt:
         for colour, (row, column) in ((START, request.start), (TARGET, request.target)):
             prompt.marks[colour] = column / columns, row / rows, 1 / columns, 1 / rows
     return prompt
-
-
-def _mask(env: Any, index: int) -> np.ndarray | None:
-    if isinstance(env, VecEnv):
-        return read_masks(env)[index] if env.has_attr("action_masks") else None
-    return env.get_wrapper_attr("action_masks")() if env.has_wrapper_attr("action_masks") else None
