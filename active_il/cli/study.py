@@ -20,7 +20,8 @@ def run_studies(
 ) -> Path:
     """Returns the folder that holds the runs and report.html.
 
-    :param studies: gives each part's sweep table, in full or, if told to be quick, cut short
+    :param studies: gives each part's sweep table, in full or, if told to be quick, cut short.
+        A teacher `part:NAME` is the model from that part's only run.
     """
     parser = argparse.ArgumentParser(
         description=about, formatter_class=argparse.RawTextHelpFormatter
@@ -36,8 +37,16 @@ def run_studies(
     failures: dict[str, str] = {}
     for part in set(options.parts) - tables.keys():
         parser.error(str(unknown("part", part, tables)))
+
+    def run_part(part: str) -> None:
+        table = tables[part]
+        if (teacher := str(table.get("teacher"))).startswith("part:"):
+            run_part(earlier := teacher.removeprefix("part:"))
+            table = table | {"teacher": str(next((root / earlier).glob("*/")))}
+        failures.update(sweep(table, str(root / part), options.jobs, options.ray)[1])
+
     for part in options.parts or tables:
-        failures |= sweep(tables[part], str(root / part), options.jobs, options.ray)[1]
+        run_part(part)
     if failures:
         raise SystemExit("\n".join(f"failed: {run}: {why}" for run, why in failures.items()))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from active_il.envs.observations import Obs
-from active_il.maths.trust import PRIOR, trust_from
+from active_il.maths.trust import PRIOR, REJECT, outclassed, trust_from
 from active_il.teachers.panel import Panel
 
 # Larger observations stay compressed in the log, and are unpacked batch by batch.
@@ -50,4 +50,5 @@ class AdviceMemory:
 
     def judge(self, teacher: int, evidence: float) -> None:
         self.evidence[teacher] = evidence
+        self.evidence[outclassed(self.evidence)] = REJECT
         self.trust = trust_from(self.evidence)

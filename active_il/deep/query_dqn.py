@@ -107,9 +107,8 @@ class QueryDQN(DQN):
             check_number("exploration_fraction", exploration_fraction)
         self.method, self.recipe, self.query_cost = method, METHODS[method], query_cost
         wrapped = None if env is None else self._wrap_env(env, verbose)
-        taught = bool(self.recipe.imitation and (teachers or advice))
-        defaults = settings.defaults_for(wrapped, taught=taught)
-        arguments, self.extras = settings.resolve(given | extras, defaults | self.recipe.defaults)
+        defaults = settings.defaults_for(wrapped) | self.recipe.defaults
+        arguments, self.extras = settings.resolve(given | extras, defaults)
         super().__init__(
             _policy_class(policy),
             wrapped,  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +37,7 @@ class QueryBonus(Rule):
         self._shortfall = Shortfall()
         self._usual_doubt = 0.0
         self._checkable = np.zeros(model.n_envs, bool)
+        self._last_checks = [deque[tuple[int, int]](maxlen=2) for _ in model.panel.seats]
 
     def ask(self, view: View) -> np.ndarray:
         model = self.model
@@ -45,21 +47,32 @@ class QueryBonus(Rule):
         worse = np.minimum(view.q_options + costs - best, 0)
         # While the student defers to a teacher, that is a reason to listen and not a loss.
         deference = imitation_strength(model) * model.memory.trust[:-1]
-        worth = (1 - deference) * worse - costs + model.extras.bonus * self._gains(view)
-        teachers = best_allowed(worth, view.available)
+        # A teacher gets no credit for being cheap until it has passed its checks.
+        evidence = model.memory.evidence[:-1]
+        dearest = costs.max(initial=0, where=view.available & (model.memory.trust[:-1] > 0))
+        prices = np.where(is_open(evidence), np.maximum(costs, dearest), costs)
+        worth = (1 - deference) * worse - prices + model.extras.bonus * self._gains(view)
+        # A tie goes to the better record, then to the teacher who has said less.
+        ties = 1e-9 * (evidence - 1e-3 * model.memory.counts[:-1])
+        teachers = best_allowed(worth + ties, view.available)
         return np.where(worth[np.arange(len(teachers)), teachers] > 0, teachers, NO_TEACHER)
 
     def heard(self, view: View, teacher: int, envs: np.ndarray, advised: np.ndarray) -> None:
         for row in view.features[envs].astype(np.float64):
             add_row(self._inverse, row, self._scratch)
-        memory, checked = self.model.memory, self._checkable[envs]
-        if checked.any() and is_open(memory.evidence)[teacher]:
-            q = view.q[envs][checked]
-            found = evidence_from(
-                q.argmax(axis=1) == advised[checked], 1 / np.isfinite(q).sum(axis=1)
-            )
-            memory.judge(teacher, memory.evidence[teacher] + found)
-            self._check_at = self.model.num_timesteps + CHECK_EVERY * self.model.n_envs
+        checked = self._checkable[envs]
+        if checked.any() and is_open(self.model.memory.evidence)[teacher]:
+            self._check(teacher, view.q[envs][checked][0], int(advised[checked][0]))
+
+    def _check(self, teacher: int, q: np.ndarray, answer: int) -> None:
+        model, guess, last = self.model, int(q.argmax()), self._last_checks[teacher]
+        # A student may be wrong for a stretch. After the same correction twice, expect it again.
+        corrected = len(last) == 2 and last[0] == last[1] and last[0][0] == guess
+        expected = last[0][1] if corrected else guess
+        last.append((guess, answer))
+        found = evidence_from(np.array(expected == answer), 1 / np.isfinite(q).sum())
+        model.memory.judge(teacher, model.memory.evidence[teacher] + found)
+        self._check_at = model.num_timesteps + CHECK_EVERY * model.n_envs
 
     def _gains(self, view: View) -> np.ndarray:
         """What an answer may teach, for each environment and teacher."""

@@ -126,6 +126,8 @@ def _rebuild(
     for name in ("lr_schedule", "exploration_schedule", "clip_range"):
         overrides.pop(name, None)  # SB3 users pass these to get round unpickling; none is stored
     arguments = state["arguments"]
+    if "learning_rate" in overrides:
+        arguments["rate_boost"] = 1.0
     if isinstance(arguments["learning_rate"], np.ndarray):
         arguments["learning_rate"] = TabulatedSchedule(arguments["learning_rate"])
     model = cls(policy_class, env, device=device, _init_setup_model=False, **arguments | overrides)

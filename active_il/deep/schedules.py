@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -24,12 +25,24 @@ class Counters:
     largest_reward: float = 0.0
 
 
+def reliance(model: QueryDQN) -> float:
+    """From 0 to 1: how far the student is guided by advice that it trusts."""
+    strength, memory = imitation_strength(model), model.memory
+    return strength and math.sqrt(strength) * float(memory.trust[memory.counts > 0].max())
+
+
+def learning_rate(model: QueryDQN) -> float:
+    """Imitation bears longer steps than the TD loss alone."""
+    rate, boost = model.lr_schedule(model._current_progress_remaining), model.extras.rate_boost
+    return rate if boost == 1 else rate * (1 + (boost - 1) * reliance(model))
+
+
 def exploration_rate(model: QueryDQN) -> float:
     """SB3's linear schedule, scaled down as far as there is trusted advice to follow."""
-    span, memory = model.counters.exploration_steps, model.memory
+    span = model.counters.exploration_steps
     left = max(1 - model.num_timesteps / span, 0.0) if span else 0.0
-    if left and model.recipe.imitation and memory.size:
-        left *= 1 - float(memory.trust[memory.counts > 0].max())
+    if left:
+        left *= 1 - reliance(model)
     final = model.exploration_final_eps
     return final + left * (model.exploration_initial_eps - final)
 

@@ -38,6 +38,7 @@ class Extras:
     action_gap: float = 0.6
     averaging: int = 0
     priority: float = 0.0
+    rate_boost: float = 1.0
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -62,7 +63,8 @@ _SHARED: dict[str, Any] = {
     "ridge": 1.0,
 }
 IMAGES = _SHARED | {
-    "learning_rate": 1e-3,
+    "learning_rate": 3e-4,
+    "rate_boost": 10 / 3,
     "learning_starts": 400,
     "batch_size": 32,
     "train_freq": 8,
@@ -70,11 +72,11 @@ IMAGES = _SHARED | {
     "n_steps": 10,
     "priority": 0.7,
     "exploration_steps": 30_000,
-    "averaging": 250,
+    "averaging": 500,
     "bfloat16": True,
     "imitation_weight": 0.1,
-    "imitation_batch": 32,
-    "imitation_temperature": 0.1,
+    "imitation_batch": 16,
+    "imitation_temperature": 0.2,
     "advice_worth": 100.0,
     "shift": 1,
     "bonus": 0.03,
@@ -84,7 +86,6 @@ IMAGES = _SHARED | {
     "help_gap": 0.2,
     "pretrain_updates": 1_000,
 }
-IMAGES_UNTAUGHT = IMAGES | {"learning_rate": 3e-4}  # the TD loss alone needs shorter steps
 VECTORS = _SHARED | {
     "learning_rate": 1e-3,
     "learning_starts": 16,
@@ -135,12 +136,10 @@ SB3_NAMES = (*_RANGES, "learning_rate", "train_freq")
 EXTRA_NAMES = tuple(item.name for item in fields(Extras))
 
 
-def defaults_for(env: VecEnv | None, *, taught: bool) -> dict[str, Any]:
-    """:param taught: whether there will be answers to imitate"""
+def defaults_for(env: VecEnv | None) -> dict[str, Any]:
     if env is None:
         return VECTORS
-    images = IMAGES if taught else IMAGES_UNTAUGHT
-    chosen = images if has_images(env.observation_space) else VECTORS
+    chosen = IMAGES if has_images(env.observation_space) else VECTORS
     return chosen | {"clip_rewards": is_atari(env)}
 
 
@@ -148,6 +147,8 @@ def resolve(given: dict[str, Any], defaults: dict[str, Any]) -> tuple[dict[str, 
     """SB3's arguments and the extras, with each None replaced by its default, and checked."""
     for name in given.keys() - {*SB3_NAMES, *EXTRA_NAMES}:
         raise unknown("argument", name, [*SB3_NAMES, *EXTRA_NAMES, "policy_kwargs", "teachers"])
+    if given.get("learning_rate") is not None:  # a rate that is given is meant as it stands
+        defaults = defaults | {"rate_boost": 1.0}
     values = defaults | {name: value for name, value in given.items() if value is not None}
     for name, (low, high, whole) in _RANGES.items():
         if whole and isinstance(values[name], float) and values[name].is_integer():

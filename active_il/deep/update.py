@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from stable_baselines3.common.utils import update_learning_rate
 
 from active_il.deep.replay import Batch
-from active_il.deep.schedules import imitation_strength
+from active_il.deep.schedules import imitation_strength, learning_rate
 from active_il.envs.observations import Obs, from_leaves, leaves, take
 from active_il.maths.options import NO_TEACHER, option_targets
 from active_il.networks.tensors import to_tensors
@@ -45,7 +45,7 @@ def run_updates(model: QueryDQN, count: int, batch_size: int) -> torch.Tensor | 
     policy = model.policy
     if model.n_updates >= model.counters.calibrate_at:
         _calibrate(model)
-    update_learning_rate(policy.optimizer, model.lr_schedule(model._current_progress_remaining))
+    update_learning_rate(policy.optimizer, learning_rate(model))
     together = max(min(BULK_ROWS, BULK_BYTES // model.panel.log.obs_bytes) // batch_size, 1)
     if policy.has_modes:
         policy.set_training_mode(True)

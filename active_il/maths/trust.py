@@ -6,8 +6,8 @@ chance, whatever the guess; a useful one, where the student is sure, at `ODDS` t
 
 import numpy as np
 
-ODDS = 3.0
-PRIOR, ACCEPT, REJECT = 1.5, 4.5, -3.0
+ODDS = 4.0
+PRIOR, ACCEPT, REJECT = 1.5, 5.5, -3.0
 
 
 def evidence_from(agreed: np.ndarray, chance: np.ndarray) -> float:
@@ -17,6 +17,11 @@ def evidence_from(agreed: np.ndarray, chance: np.ndarray) -> float:
 
 def is_open(evidence: np.ndarray) -> np.ndarray:
     return (evidence > REJECT) & (evidence < ACCEPT)
+
+
+def outclassed(evidence: np.ndarray) -> np.ndarray:
+    """Teachers not worth testing further: more likely useless than not, beside an accepted one."""
+    return is_open(evidence) & (evidence < 0) & (evidence >= ACCEPT).any()
 
 
 def trust_from(evidence: np.ndarray) -> np.ndarray:
