@@ -16,11 +16,7 @@ from active_il.report.groups import group_runs, read_runs
 
 STICKY_MATCH = 14.4  # 90% of the way from random play to the bundled teacher; see docs/results.md
 STICKY = {"budget": 5_000, "threshold": STICKY_MATCH, "eval_every": 10_000}
-BASELINES = [
-    *({"method": name} for name in ("early", "dagger", "dqfd", "air")),
-    {"method": "random"},
-    {"method": "ask-for-help"},
-]
+BASELINES = {"method": ["early", "random", "ask-for-help", "dagger", "dqfd", "air"]}
 WITHOUT = {"stakes": 0, "lead_in": 0, "imitation_weight": 0, "check_after": 10**9}
 TO_THE_END = {"stop_when_solved": False}
 
@@ -47,7 +43,7 @@ def studies(quick: bool) -> dict[str, dict]:
     parts = {
         "pong": study("pong", 100_000, 5),
         "sticky": study(*sticky, 5, **STICKY),
-        "baselines": study(*sticky, 3, *BASELINES, **STICKY),
+        "baselines": study(*sticky, 3, BASELINES, **STICKY),
         "breakout-teacher": teacher("ALE/Breakout-v5", 250_000),
         "breakout": study("ALE/Breakout-v5", 300_000, 3, methods, **breakout),
         "cartpole": study(*cartpole, methods),

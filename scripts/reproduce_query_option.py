@@ -4,17 +4,18 @@ python scripts/reproduce_query_option.py [--quick] [cartpole] [cost] [multi-step
 """
 
 from active_il.cli.study import run_studies, seeds
+from active_il.deep.methods import PUBLISHED
 
 PAPER = {"method": "query-paper"}
 # The same learner without its teacher: one-step targets and no extras.
-ALONE = {"method": "dqn", "learner": {"n_steps": 1, "action_gap": 0.0, "averaging": 0}}
+ALONE = {"method": "dqn", "learner": PUBLISHED}
 
 
 def studies(quick: bool) -> dict[str, dict]:
     many, few = seeds(2 if quick else 20), seeds(1 if quick else 5)
     cartpole = {"task": "cartpole", "teacher": "cartpole", "steps": 500 if quick else 10_000}
     pong = {"task": "pong", "teacher": "pong", "steps": 1_000 if quick else 300_000}
-    pong["learner"] = {"learning_rate": 3e-4}
+    pong["learner"] = {"target_update_interval": 2_000}
     return {
         "cartpole": cartpole | {"sweep": [method | {"seed": many} for method in (PAPER, ALONE)]},
         "cost": cartpole | PAPER | {"sweep": {"cost": [0.1, 1.0, 10.0], "seed": many}},

@@ -83,7 +83,7 @@ IMAGES = _SHARED | {
     "stakes": 1.0,
     "lead_in": 400,
     "check_after": 1_000,
-    "help_gap": 0.2,
+    "help_gap": 0.8,
     "pretrain_updates": 1_000,
 }
 VECTORS = _SHARED | {

@@ -14,7 +14,7 @@ from active_il.deep.methods import METHODS
 from active_il.deep.settings import PLAIN
 from active_il.deep.update import cross_entropy_loss, margin_loss
 from active_il.experiments.config import DEEP_METHODS
-from tests.toys import QUICK, Chain, Each, Signals, balance, read_lamp
+from tests.toys import QUICK, Chain, Signals, balance, read_lamp
 
 TABULAR = {"net_arch": [], "dueling": False}
 
@@ -136,28 +136,6 @@ def test_any_reward_scale(prize):
 def test_a_dict_of_an_image_and_a_vector_is_learned():
     model = QueryDQN("MultiInputPolicy", Signals(), teachers=read_lamp, query_budget=50, **QUICK)
     assert evaluate_policy(model.learn(600), model.get_env(), 5)[0] == 10
-
-
-def test_a_higher_price_means_fewer_queries():
-    models = [
-        QueryDQN("MlpPolicy", "cartpole", teachers=balance, query_cost=c, seed=0)
-        for c in (0.001, 0.03, 1)
-    ]
-    cheap, middling, dear = (model.learn(1000).n_queries for model in models)
-    assert cheap > middling > dear
-
-
-def test_of_two_equal_teachers_the_cheaper_is_asked():
-    teachers = [Teacher(balance, 0.03, name="dear"), Teacher(balance, 0.003, name="cheap")]
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=0).learn(1500)
-    assert np.mean([answer.teacher == "cheap" for answer in model.panel.log.answers]) > 0.8
-
-
-def test_asking_a_random_teacher_dies_away():
-    counts = []
-    model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0)
-    model.learn(4000, Each(lambda model: counts.append(model.n_queries)))
-    assert counts[-1] - counts[3000] < 0.1 * counts[1000]
 
 
 @pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop])

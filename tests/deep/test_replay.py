@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from active_il import QueryDQN
-from active_il.deep.replay import OptionReplay, Step
+from active_il.deep.replay import LEAST_ERROR, OptionReplay, Step
 from active_il.errors import InputError
 
 SPACE = spaces.Box(0, 255, (4, 2, 2), np.uint8)
@@ -63,3 +63,28 @@ def test_pong_stores_each_frame_once():
 def test_a_replay_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"needs 7,2\d\d\.\d GB"):
         QueryDQN("CnnPolicy", "pong", buffer_size=10**9)
+
+
+def test_steps_are_drawn_by_their_errors_and_weighted_against_it():
+    model = QueryDQN("MlpPolicy", "cartpole", buffer_size=100, seed=0).learn(100)
+    replay = model.replay
+    replay.errors[:50], replay.errors[50:] = 1 - LEAST_ERROR, 16 - LEAST_ERROR
+    batch = replay.draw(20_000, np.random.default_rng(0), priority=0.5)
+    large = batch.indices >= 50
+    assert large.mean() == pytest.approx(0.8, abs=0.01)
+    assert batch.weights[~large][0] / batch.weights[large][0] == pytest.approx(2)
+    assert batch.weights.mean() == pytest.approx(1)
+
+
+def test_an_update_notes_the_errors_of_the_steps_that_it_used():
+    model = QueryDQN("MlpPolicy", "cartpole", priority=0.7, batch_size=4, seed=0).learn(100)
+    model.replay.errors[:] = 99
+    model.train(1, 4)
+    noted = model.replay.errors[model.replay.errors != 99]
+    assert set(noted.tolist()) == set(model._td_errors.abs().amax(1).tolist())
+
+
+def test_a_stored_replay_need_not_hold_errors():
+    replay = QueryDQN("MlpPolicy", "cartpole", priority=0.7, seed=0).learn(50).replay
+    replay.restore({key: value for key, value in replay.state().items() if key != "errors"})
+    assert (replay.errors == 1).all()

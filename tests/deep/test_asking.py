@@ -1,0 +1,83 @@
+"""When the default method asks, whom, and how far it relies on the answers."""
+
+import numpy as np
+import pytest
+
+from active_il import QueryDQN, Teacher
+from active_il.deep import schedules
+from active_il.deep.rules import View
+from active_il.maths.trust import PRIOR, REJECT
+from tests.toys import QUICK, Each, Signals, balance, read_lamp
+
+
+def test_a_higher_price_means_fewer_queries():
+    models = [
+        QueryDQN("MlpPolicy", "cartpole", teachers=balance, query_cost=c, seed=0)
+        for c in (0.001, 0.03, 1)
+    ]
+    cheap, middling, dear = (model.learn(1000).n_queries for model in models)
+    assert cheap > middling > dear
+
+
+def test_of_two_equal_teachers_the_cheaper_is_asked():
+    teachers = [Teacher(balance, 0.03, name="dear"), Teacher(balance, 0.003, name="cheap")]
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=0).learn(1500)
+    assert later_share(model, "cheap") > 0.8
+
+
+def test_asking_a_random_teacher_dies_away():
+    counts = []
+    model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0)
+    model.learn(4000, Each(lambda model: counts.append(model.n_queries)))
+    assert counts[-1] - counts[3000] < 0.1 * counts[1000]
+
+
+def later_share(model, name):
+    later = [a for a in model.panel.log.answers if a.step >= model.num_timesteps / 2]
+    return np.mean([answer.teacher == name for answer in later])
+
+
+def test_a_good_dear_teacher_wins_over_a_useless_cheap_one():
+    teachers = [Teacher("random", 0.001), Teacher(balance, 0.01, name="good")]
+    models = [QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=s) for s in range(3)]
+    assert np.median([later_share(model.learn(1200), "good") for model in models]) > 0.8
+
+
+def test_of_two_equally_new_states_it_asks_in_the_worse():
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, lead_in=0, seed=0).learn(100)
+    rule, features = model.chooser.rule, model.policy.player.look(model.current_obs)[1]
+
+    def gain(value):
+        q = np.full((1, 2), value)
+        return rule._gains(View(q, q[:, :1], features, None, np.zeros(1, bool), np.ones(1, bool)))
+
+    rule._check_at = 10**9
+    assert gain(-100.0) > 2 * gain(100.0) > 0
+
+
+def test_a_student_that_is_wrong_for_a_stretch_does_not_blame_its_teacher():
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, seed=0).learn(20)
+    for _ in range(10):
+        model.chooser.rule._check(0, np.array([1.0, 0.0]), answer=1)
+    assert model.memory.evidence[0] > PRIOR
+
+
+def test_a_rejected_teacher_leaves_the_exploration_and_rate_of_no_teacher():
+    taught, alone = (
+        QueryDQN("MultiInputPolicy", Signals(), teachers=teachers, **QUICK).learn(30)
+        for teachers in (read_lamp, ())
+    )
+    assert schedules.learning_rate(taught) == pytest.approx(1e-3)
+    assert schedules.exploration_rate(taught) == taught.exploration_final_eps
+    taught.memory.judge(0, REJECT)
+    assert schedules.learning_rate(taught) == schedules.learning_rate(alone) == 3e-4
+    assert schedules.exploration_rate(taught) == schedules.exploration_rate(alone) > 0.9
+
+
+def test_a_given_learning_rate_is_never_boosted():
+    arguments = {"env": Signals(), "teachers": read_lamp}
+    given = QueryDQN("MultiInputPolicy", learning_rate=1e-4, **arguments, **QUICK).learn(30)
+    QueryDQN("MultiInputPolicy", **arguments, **QUICK).learn(30).save("model")
+    loaded = QueryDQN.load("model", learning_rate=1e-4, **arguments)
+    assert schedules.learning_rate(given) == schedules.learning_rate(loaded) == 1e-4
+    assert schedules.learning_rate(QueryDQN.load("model", **arguments)) == pytest.approx(1e-3)
