@@ -82,6 +82,9 @@ class QueryBonus(Rule):
         # Most in a state that is unlike those asked about, and where things are going badly.
         leverage = leverages(self._inverse, view.features.astype(np.float64))
         gain = leverage * np.exp(extras.stakes * self._shortfall.of(view.q.max(axis=1)))
+        if extras.trickle:  # a few ordinary states too, or a stuck student might never ask again
+            luck = 1 / (1 - model.rng.random(len(gain)))
+            gain = np.maximum(gain, extras.trickle * imitation_strength(model) * luck)
         if budget := model.panel.budget:
             gain *= model.panel.remaining / budget
         # Optimism about a teacher who has said little: it drives at first, and shows what pays.

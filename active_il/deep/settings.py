@@ -39,6 +39,7 @@ class Extras:
     averaging: int = 0
     priority: float = 0.0
     rate_boost: float = 1.0
+    trickle: float = 0.0
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -74,13 +75,14 @@ IMAGES = _SHARED | {
     "exploration_steps": 30_000,
     "averaging": 500,
     "bfloat16": True,
-    "imitation_weight": 0.1,
+    "imitation_weight": 0.2,
     "imitation_batch": 16,
     "imitation_temperature": 0.2,
     "advice_worth": 100.0,
     "shift": 1,
     "bonus": 0.03,
     "stakes": 1.0,
+    "trickle": 0.012,
     "lead_in": 400,
     "check_after": 1_000,
     "help_gap": 0.8,
