@@ -15,7 +15,7 @@ from active_il.cli.study import run_studies, seeds
 from active_il.report.groups import group_runs, read_runs
 
 STICKY_MATCH = 14.4  # 90% of the way from random play to the bundled teacher; see docs/results.md
-STICKY = {"budget": 5_000, "threshold": STICKY_MATCH, "eval_every": 12_500}
+STICKY = {"budget": 5_000, "threshold": STICKY_MATCH, "eval_every": 25_000}
 BASELINES = {"method": ["early", "random", "ask-for-help", "dagger", "dqfd", "air"]}
 WITHOUT = {"stakes": 0, "lead_in": 0, "imitation_weight": 0, "check_after": 10**9}
 TO_THE_END = {"stop_when_solved": False}
@@ -54,12 +54,11 @@ def studies(quick: bool) -> dict[str, dict]:
         "panels": study("cartpole", 2_000, 20, *panels("cartpole"), **fixed),
         "prices": study("cartpole", 1_000, 20, prices, **fixed),
         "sag": study(*cartpole, budget=50, eval_every=1_000, **TO_THE_END),
-        "pong-alone": study("pong", 300_000, 1, method="dqn"),
-        "pong-noisy": study("pong", 300_000, 1, noise=0.3),
-        "pong-useless": study("pong", 300_000, 1, teacher="random"),
+        "pong-noisy": study("pong", 100_000, 1, noise=0.3, eval_every=10_000),
+        "pong-useless": study("pong", 30_000, 1, teacher="random", **fixed),
         "pong-panels": study("pong", 30_000, 1, *panels("pong"), **fixed),
         "pong-prices": study("pong", 10_000, 1, prices, **fixed),
-        "pong-sag": study("pong", 60_000, 1, budget=1_500, eval_every=10_000, **TO_THE_END),
+        "pong-sag": study("pong", 60_000, 1, budget=1_000, eval_every=15_000, **TO_THE_END),
     }
     if zoo := os.environ.get("ACTIVE_IL_ZOO"):
         pole, car = (f"{zoo}/dqn/{name}_1" for name in ("CartPole-v1", "MountainCar-v0"))
