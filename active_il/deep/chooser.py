@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -66,10 +67,15 @@ class Chooser:
         wanted = np.where(going_on, self.turns, self.rule.ask(view))
         for teacher in sorted(set(wanted.tolist()) - {NO_TEACHER}):
             asked = (wanted == teacher).nonzero()[0]
-            answers = model.panel.ask(teacher, raw_obs, asked, model.num_timesteps, view.masks)
-            if not answers:
+            ask = partial(
+                model.panel.ask, teacher, raw_obs, step=model.num_timesteps, masks=view.masks
+            )
+            if not (answers := ask(asked)):
                 continue
             envs, advised = asked[: len(answers)], np.array([a.action for a in answers])
+            if self.rule.wants_repeat(teacher):
+                for again in ask(envs[:1]):
+                    self.rule.heard_again(teacher, view.q[envs[0]], same=again.action == advised[0])
             model.memory.catch_up()
             self.rule.heard(view, teacher, envs, advised)
             follow = self.rule.follows(len(answers))

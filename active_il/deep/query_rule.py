@@ -13,7 +13,7 @@ from active_il.maths.choice import best_allowed
 from active_il.maths.leverage import add_row, gram_inverse, leverages
 from active_il.maths.options import NO_TEACHER
 from active_il.maths.stakes import Shortfall
-from active_il.maths.trust import evidence_from, is_open
+from active_il.maths.trust import PRIOR, REJECT, evidence_from, is_open
 
 if TYPE_CHECKING:
     from active_il.deep.query_dqn import QueryDQN
@@ -38,6 +38,7 @@ class QueryBonus(Rule):
         self._usual_doubt = 0.0
         self._checkable = np.zeros(model.n_envs, bool)
         self._last_checks = [deque[tuple[int, int]](maxlen=2) for _ in model.panel.seats]
+        self._steadiness = np.full(len(model.panel.seats), PRIOR)
 
     def ask(self, view: View) -> np.ndarray:
         model = self.model
@@ -63,6 +64,18 @@ class QueryBonus(Rule):
         checked = self._checkable[envs]
         if checked.any() and is_open(self.model.memory.evidence)[teacher]:
             self._check(teacher, view.q[envs][checked][0], int(advised[checked][0]))
+
+    def wants_repeat(self, teacher: int) -> bool:
+        """Among several teachers, a random one would spoil the student that checks the others."""
+        memory = self.model.memory
+        unsettled = is_open(self._steadiness)[teacher] and is_open(memory.evidence)[teacher]
+        return bool(unsettled and np.count_nonzero(memory.trust[:-1]) > 1)
+
+    def heard_again(self, teacher: int, q: np.ndarray, *, same: bool) -> None:
+        # This can only count against a teacher: a useless one may well be steady.
+        self._steadiness[teacher] += evidence_from(np.array(same), 1 / np.isfinite(q).sum())
+        if self._steadiness[teacher] <= REJECT:
+            self.model.memory.judge(teacher, REJECT)
 
     def _check(self, teacher: int, q: np.ndarray, answer: int) -> None:
         model, guess, last = self.model, int(q.argmax()), self._last_checks[teacher]

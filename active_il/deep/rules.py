@@ -43,6 +43,13 @@ class Rule:
     def heard(self, view: View, teacher: int, envs: np.ndarray, advised: np.ndarray) -> None:
         """Answers came for these environments."""
 
+    def wants_repeat(self, teacher: int) -> bool:
+        """Whether to put one of the questions just answered to this teacher again."""
+        return False
+
+    def heard_again(self, teacher: int, q: np.ndarray, *, same: bool) -> None:
+        """The repeated question was answered. `q` holds the student's values in its state."""
+
     def follows(self, count: int) -> np.ndarray:
         """Which of `count` answers are carried out."""
         return np.ones(count, bool)

@@ -43,6 +43,19 @@ def test_a_good_dear_teacher_wins_over_a_useless_cheap_one():
     assert np.median([later_share(model.learn(1200), "good") for model in models]) > 0.8
 
 
+def test_of_several_teachers_a_random_one_is_dropped_before_the_student_can_judge():
+    teachers = [Teacher("random", name="random"), Teacher(balance, name="good")]
+    untested = {"lead_in": 200, "check_after": 10**9, "seed": 0}
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, **untested).learn(200)
+    assert model.memory.trust[:2].tolist() == [0, 1]
+    assert model.n_queries == len(model.panel.log.answers) == model.memory.size
+
+
+def test_a_lone_teacher_is_never_asked_twice_about_one_step():
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, seed=0).learn(100)
+    assert len({answer.step for answer in model.panel.log.answers}) == model.n_queries > 0
+
+
 def test_of_two_equally_new_states_it_asks_in_the_worse():
     model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, lead_in=0, seed=0).learn(100)
     rule, features = model.chooser.rule, model.policy.player.look(model.current_obs)[1]
