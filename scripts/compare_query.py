@@ -14,7 +14,7 @@ import numpy as np
 from active_il.cli.study import run_studies, seeds
 from active_il.report.groups import group_runs, read_runs
 
-STICKY_MATCH = 14.4  # 90% of the way from random play to the bundled teacher; see docs/results.md
+STICKY_MATCH = 14.4  # 90% of the way from random play to 18.2; see docs/results.md
 STICKY = {"budget": 5_000, "threshold": STICKY_MATCH, "eval_every": 25_000}
 BASELINES = {"method": ["early", "random", "ask-for-help", "dagger", "dqfd", "air"]}
 WITHOUT = {"stakes": 0, "lead_in": 0, "imitation_weight": 0, "check_after": 10**9}
