@@ -13,7 +13,7 @@ from active_il.maths.choice import best_allowed
 from active_il.maths.leverage import add_row, gram_inverse, leverages
 from active_il.maths.options import NO_TEACHER
 from active_il.maths.stakes import Shortfall
-from active_il.maths.trust import PRIOR, REJECT, evidence_from, is_open
+from active_il.maths.trust import ACCEPT, PRIOR, REJECT, evidence_from, is_open
 
 if TYPE_CHECKING:
     from active_il.deep.query_dqn import QueryDQN
@@ -24,6 +24,7 @@ DRIVEN = 2  # few environments are driven, so that the lead-in reaches deep into
 # A teacher is checked where the student is surer than usual, in a state this familiar, and at
 # most once in this many steps.
 CHECK_LEVERAGE, CHECK_EVERY = 0.5, 3
+ON_APPEAL = REJECT + 0.1  # hardly trusted, but still asked
 
 
 class QueryBonus(Rule):
@@ -39,6 +40,7 @@ class QueryBonus(Rule):
         self._checkable = np.zeros(model.n_envs, bool)
         self._last_checks = [deque[tuple[int, int]](maxlen=2) for _ in model.panel.seats]
         self._steadiness = np.full(len(model.panel.seats), PRIOR)
+        self._failed_checks = np.zeros(len(model.panel.seats), bool)
 
     def ask(self, view: View) -> np.ndarray:
         model = self.model
@@ -66,16 +68,24 @@ class QueryBonus(Rule):
             self._check(teacher, view.q[envs][checked][0], int(advised[checked][0]))
 
     def wants_repeat(self, teacher: int) -> bool:
-        """Among several teachers, a random one would spoil the student that checks the others."""
+        """After failed checks; or at once among several, as a random one spoils the student."""
         memory = self.model.memory
         unsettled = is_open(self._steadiness)[teacher] and is_open(memory.evidence)[teacher]
-        return bool(unsettled and np.count_nonzero(memory.trust[:-1]) > 1)
+        several = np.count_nonzero(memory.trust[:-1]) > 1
+        return bool(unsettled and (several or self._failed_checks[teacher]))
 
     def heard_again(self, teacher: int, q: np.ndarray, *, same: bool) -> None:
-        # This can only count against a teacher: a useless one may well be steady.
         self._steadiness[teacher] += evidence_from(np.array(same), 1 / np.isfinite(q).sum())
+        self._judge(teacher, self.model.memory.evidence[teacher])
+
+    def _judge(self, teacher: int, evidence: float) -> None:
+        """Failed checks may be the student's fault, so they drop no teacher that repeats itself."""
+        self._failed_checks[teacher] |= evidence <= REJECT
         if self._steadiness[teacher] <= REJECT:
-            self.model.memory.judge(teacher, REJECT)
+            evidence = REJECT
+        elif self._failed_checks[teacher]:
+            evidence = ACCEPT if self._steadiness[teacher] >= ACCEPT else ON_APPEAL
+        self.model.memory.judge(teacher, evidence)
 
     def _check(self, teacher: int, q: np.ndarray, answer: int) -> None:
         model, guess, last = self.model, int(q.argmax()), self._last_checks[teacher]
@@ -84,7 +94,7 @@ class QueryBonus(Rule):
         expected = last[0][1] if corrected else guess
         last.append((guess, answer))
         found = evidence_from(np.array(expected == answer), 1 / np.isfinite(q).sum())
-        model.memory.judge(teacher, model.memory.evidence[teacher] + found)
+        self._judge(teacher, model.memory.evidence[teacher] + found)
         self._check_at = model.num_timesteps + CHECK_EVERY * model.n_envs
 
     def _gains(self, view: View) -> np.ndarray:

@@ -51,7 +51,15 @@ def test_of_several_teachers_a_random_one_is_dropped_before_the_student_can_judg
     assert model.n_queries == len(model.panel.log.answers) == model.memory.size
 
 
-def test_a_lone_teacher_is_never_asked_twice_about_one_step():
+@pytest.mark.parametrize(("teacher", "trust"), [(balance, 1), ("random", 0)])
+def test_failed_checks_drop_only_a_teacher_that_cannot_repeat_itself(teacher, trust):
+    model = QueryDQN("MlpPolicy", "cartpole", teachers=teacher, seed=0).learn(20)
+    model.chooser.rule._judge(0, REJECT)
+    assert 0 < model.memory.trust[0] < 0.1
+    assert model.learn(1000, reset_num_timesteps=False).memory.trust[0] == trust
+
+
+def test_a_lone_teacher_in_good_standing_is_not_asked_twice():
     model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, seed=0).learn(100)
     assert len({answer.step for answer in model.panel.log.answers}) == model.n_queries > 0
 
