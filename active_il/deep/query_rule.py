@@ -27,6 +27,11 @@ CHECK_LEVERAGE, CHECK_EVERY = 0.5, 3
 ON_APPEAL = REJECT + 0.1  # hardly trusted, but still asked
 
 
+def _evidence(q: np.ndarray, *, agreed: bool) -> float:
+    """What one answer says of its teacher. By luck, each unmasked action is as likely."""
+    return evidence_from(np.array(agreed), 1 / np.isfinite(q).sum())
+
+
 class QueryBonus(Rule):
     """Asks where a teacher's option, with its bonus, is worth more than the best own action."""
 
@@ -75,11 +80,11 @@ class QueryBonus(Rule):
         return bool(unsettled and (several or self._failed_checks[teacher]))
 
     def heard_again(self, teacher: int, q: np.ndarray, *, same: bool) -> None:
-        self._steadiness[teacher] += evidence_from(np.array(same), 1 / np.isfinite(q).sum())
+        self._steadiness[teacher] += _evidence(q, agreed=same)
         self._judge(teacher, self.model.memory.evidence[teacher])
 
     def _judge(self, teacher: int, evidence: float) -> None:
-        """Failed checks may be the student's fault, so they drop no teacher that repeats itself."""
+        """Failed checks may be the student's fault, so alone they drop no steady teacher."""
         self._failed_checks[teacher] |= evidence <= REJECT
         if self._steadiness[teacher] <= REJECT:
             evidence = REJECT
@@ -93,7 +98,7 @@ class QueryBonus(Rule):
         corrected = len(last) == 2 and last[0] == last[1] and last[0][0] == guess
         expected = last[0][1] if corrected else guess
         last.append((guess, answer))
-        found = evidence_from(np.array(expected == answer), 1 / np.isfinite(q).sum())
+        found = _evidence(q, agreed=expected == answer)
         self._judge(teacher, model.memory.evidence[teacher] + found)
         self._check_at = model.num_timesteps + CHECK_EVERY * model.n_envs
 
