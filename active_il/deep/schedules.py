@@ -47,6 +47,14 @@ def exploration_rate(model: QueryDQN) -> float:
     return final + left * (model.exploration_initial_eps - final)
 
 
+def start_afresh(model: QueryDQN) -> None:
+    """For a student left with no advice to trust: win back what imitating it has cost."""
+    if model.counters.exploration_steps:
+        model.counters.exploration_steps += model.num_timesteps
+    # Noisy labels gave large gradients, whose memory would shorten Adam's steps for a long time.
+    model.policy.optimizer.state.clear()
+
+
 def epsilon(model: QueryDQN) -> float:
     """The exploration rate, but for a warm-up at random where there is no advice to imitate."""
     guided = model.recipe.imitation and model.memory.size

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
+from scipy import stats
 
 from active_il.maths.discrepancy import slide, studentized
 from active_il.maths.leverage import add_row, gram_inverse, leverages
+from active_il.maths.rank import WINDOW, Rank
 from active_il.maths.stakes import LIMIT, SPAN, Shortfall
 from active_il.maths.trust import ACCEPT, PRIOR, evidence_from, outclassed, trust_from
 
@@ -81,6 +83,15 @@ def test_a_shortfall_is_a_standard_score_whatever_the_scale(seed, offset, scale)
         found = shortfall.of(batch)
     expected = ((values.mean() - values) / values.std()).clip(-LIMIT, LIMIT)
     np.testing.assert_allclose(found, expected[-8:], atol=1e-3)
+
+
+@given(st.integers(0, 999), st.integers(1, 30))
+def test_a_rank_is_a_percentile_of_the_latest_values(seed, batches):
+    values, rank = np.random.default_rng(seed).integers(50, size=100 * batches), Rank()
+    for batch in np.split(values, batches):
+        found = rank.share_above(batch)
+    below = stats.percentileofscore(values[-WINDOW:], batch, kind="strict")
+    np.testing.assert_allclose(found, 1 - below / 100)
 
 
 def test_a_shortfall_forgets_old_values():
