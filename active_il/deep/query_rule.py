@@ -77,12 +77,11 @@ class QueryBonus(Rule):
         leverage = leverages(self._inverse, view.features.astype(np.float64))
         gain = leverage * np.exp(extras.stakes * self._shortfall.of(view.q.max(axis=1)))
         budget = model.panel.budget
+        left = model.panel.remaining / budget if budget else 1.0
         if extras.trickle:
-            # Leverage falls as answers gather, even while the student is stuck. Its rank does not.
-            gain = extras.trickle * imitation_strength(model) / self._rank.share_above(gain)
-            gain *= 1 if budget else np.exp(-memory.size / UNBUDGETED)
-        if budget:
-            gain *= model.panel.remaining / budget
+            gain = self._trickle(gain, left if budget else np.exp(-memory.size / UNBUDGETED))
+        else:
+            gain *= left
         # Optimism about a teacher who has said little: it drives at first, and shows what pays.
         lead_in = min(extras.lead_in, (budget or np.inf) / 2) / len(view.available)
         unheard = np.maximum(1 - (memory.counts[:-1] + memory.counts[-1]) / max(lead_in, 1e-9), 0)
@@ -91,6 +90,14 @@ class QueryBonus(Rule):
         tests = self._checkable[:, None] & is_open(memory.evidence[:-1])
         tests[0] |= self.vetting.on_appeal()  # any state will do for a repeat
         return np.maximum(gains * memory.trust[:-1], URGENT * tests)
+
+    def _trickle(self, gain: np.ndarray, left: float) -> np.ndarray:
+        """Leverage falls as answers gather, even while the student is stuck. Its rank does not."""
+        model, ranks = self.model, self._rank.share_above(gain)
+        # Hard states alone teach a lopsided policy, so more and more ranks are drawn by lot.
+        lots, coins = 1 - model.rng.random((2, len(gain)))
+        ranks = np.where(coins <= left**2, ranks, lots)
+        return model.extras.trickle * imitation_strength(model) * left / ranks
 
     def _refit(self) -> None:
         """Leverage is taken on the last hidden layer, which drifts, so its inverse is rebuilt."""
