@@ -18,7 +18,6 @@ STICKY_MATCH = 14.4  # 90% of the way from random play to 18.2; see docs/results
 STICKY = {"budget": 5_000, "threshold": STICKY_MATCH, "eval_every": 25_000}
 BASELINES = {"method": ["early", "random", "ask-for-help", "dagger", "dqfd", "air"]}
 WITHOUT = {"stakes": 0, "lead_in": 0, "imitation_weight": 0, "check_after": 10**9}
-WITHOUT_ON_PONG = [{}, *({f"learner.{name}": 0} for name in ("stakes", "lead_in", "trickle"))]
 TO_THE_END = {"stop_when_solved": False}
 
 
@@ -59,7 +58,6 @@ def studies(quick: bool) -> dict[str, dict]:
         "pong-useless": study("pong", 30_000, 1, teacher="random", **fixed),
         "pong-panels": study("pong", 30_000, 1, *panels("pong"), **fixed),
         "pong-prices": study("pong", 10_000, 1, prices, **fixed),
-        "pong-ablations": study("pong", 10_000, 3, *WITHOUT_ON_PONG, **fixed),
         "pong-sag": study("pong", 60_000, 1, budget=1_000, eval_every=15_000, **TO_THE_END),
     }
     if zoo := os.environ.get("ACTIVE_IL_ZOO"):

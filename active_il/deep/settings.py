@@ -62,7 +62,6 @@ _SHARED: dict[str, Any] = {
     "max_grad_norm": 10.0,
     "n_steps": 3,
     "ridge": 1.0,
-    "stakes": 1.0,
 }
 IMAGES = _SHARED | {
     "learning_rate": 3e-4,
@@ -82,6 +81,7 @@ IMAGES = _SHARED | {
     "advice_worth": 100.0,
     "shift": 1,
     "bonus": 0.03,
+    "stakes": 1.0,
     "trickle": 0.025,
     "lead_in": 400,
     "check_after": 1_000,
@@ -101,6 +101,7 @@ VECTORS = _SHARED | {
     "advice_worth": 6.0,
     "shift": 0,
     "bonus": 0.02,
+    "stakes": 0.5,
     "lead_in": 16,
     "check_after": 50,
     "help_gap": 0.2,
