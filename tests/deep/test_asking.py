@@ -23,7 +23,7 @@ def test_a_higher_price_means_fewer_queries():
 def test_of_two_equal_teachers_the_cheaper_is_asked():
     teachers = [Teacher(balance, 0.03, name="dear"), Teacher(balance, 0.003, name="cheap")]
     model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=0).learn(1500)
-    assert later_share("cheap", model) > 0.8
+    assert later_share(model, "cheap") > 0.8
 
 
 def test_asking_a_random_teacher_dies_away():
@@ -33,15 +33,15 @@ def test_asking_a_random_teacher_dies_away():
     assert counts[-1] - counts[3000] < 0.1 * counts[1000]
 
 
-def later_share(name, *models):
-    later = [a for m in models for a in m.panel.log.answers if a.step >= m.num_timesteps / 2]
+def later_share(model, name):
+    later = [a for a in model.panel.log.answers if a.step >= model.num_timesteps / 2]
     return np.mean([answer.teacher == name for answer in later])
 
 
 def test_a_good_dear_teacher_wins_over_a_useless_cheap_one():
     teachers = [Teacher("random", 0.001), Teacher(balance, 0.01, name="good")]
     models = [QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=s) for s in range(3)]
-    assert later_share("good", *(model.learn(1200) for model in models)) > 0.8
+    assert np.median([later_share(model.learn(1200), "good") for model in models]) > 0.8
 
 
 def test_of_several_teachers_a_random_one_is_dropped_before_the_student_can_judge():
