@@ -3,8 +3,11 @@
 import difflib
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral, Real
+from pathlib import Path
+
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 class InputError(ValueError):
@@ -17,6 +20,10 @@ class TeacherError(RuntimeError):
 
 class TeacherLeft(Exception):
     """Raised by a teacher that will answer no more; training goes on without it."""
+
+
+class NotAsked(Exception):
+    """Raised in place of an answer if the question never reached the teacher. It is not charged."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -61,9 +68,27 @@ def check_number(
 
 def check_memory(what: str, n_bytes: int, fix: str) -> None:
     """Refuse now what would be killed for memory hours later."""
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = _free_memory()
     if n_bytes > free:
         sizes = f"{n_bytes / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free"
         raise InputError(f"{what} needs {sizes}; {fix}")
+
+
+def _free_memory() -> float:
+    """What the machine has free, within a container's limit."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for file in _memory_limits():
+        with suppress(OSError, ValueError):  # no such group, or no limit
+            free = min(free, int(file.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def _memory_limits() -> Iterator[Path]:
+    """The files that may limit this process's control group or its parents, in both versions."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers):
+            group = Path(path.lstrip("/"))
+            yield from (CGROUPS / controllers / part / name for part in (group, *group.parents))

@@ -21,7 +21,9 @@ def test_examples_run_and_links_lead_somewhere(page):
     for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / link).exists()
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
+        if language == "python" and (file := re.match(r"# (\w+\.py)\n", block)):
+            Path(file[1]).write_text(block)
+        elif language == "python":
             exec(block, {"__name__": "example"})
         elif language == "toml":
             Path("grid.toml").write_text(block)

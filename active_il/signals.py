@@ -1,0 +1,70 @@
+"""Puts off Ctrl-C and the like until a point where stopping loses nothing."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from active_il.errors import Interrupted
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+STOP_SIGNALS = tuple(getattr(signal, name) for name in _NAMES if hasattr(signal, name))
+
+
+@dataclass
+class _State(threading.local):
+    """Python handles signals in the main thread alone, so each thread has its own."""
+
+    deferring: bool = False
+    interruptible: bool = False
+    pending: int | None = None
+
+
+_state = _State()
+
+
+@contextmanager
+def deferred_signals(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[None]:
+    """Within this, a signal waits for `check_signals` or the end. A second one stops at once.
+
+    Signals that the program ignores (as under `nohup`) or handles itself are left alone.
+    """
+    if _state.deferring or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    _state.deferring, _state.pending = True, None
+    try:
+        with ExitStack() as stack:
+            for number in numbers:
+                if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                    stack.callback(signal.signal, number, signal.signal(number, _on_signal))
+            yield
+        check_signals()
+    finally:
+        _state.deferring, _state.pending = False, None
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For waits that may never end, such as a teacher's call: a signal stops them at once."""
+    earlier, _state.interruptible = _state.interruptible, True
+    try:
+        check_signals()
+        yield
+    finally:
+        _state.interruptible = earlier
+
+
+def check_signals() -> None:
+    """Raise `Interrupted` if a signal has been put off."""
+    if _state.pending is not None:
+        raise Interrupted(_state.pending)
+
+
+def _on_signal(number: int, frame: object) -> None:
+    again, _state.pending = _state.pending is not None, number
+    if _state.interruptible:
+        raise Interrupted(number)
+    if again:  # the state may be torn, which callers tell from the type
+        raise KeyboardInterrupt
