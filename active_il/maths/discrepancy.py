@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from active_il.maths.jit import jit
 
 
-@njit(cache=True)
+@jit
 def studentized(error: float, leverage: float, squares: float, n: int, p: int) -> float:
     """Eq. 5, where `squares` is the sum of all n squared errors, this one included.
 
@@ -21,7 +22,7 @@ def studentized(error: float, leverage: float, squares: float, n: int, p: int) -
     return error / math.sqrt(variance * (1.0 - leverage))
 
 
-@njit(cache=True)
+@jit
 def slide(window: np.ndarray, error: float) -> tuple[float, int]:
     """Add an error to a window, and return the window's sum of squares and its length.
 

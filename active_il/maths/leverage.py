@@ -5,10 +5,11 @@ features. `inverse` is (ridge * I + X'X)^-1, symmetric and in float64.
 """
 
 import numpy as np
-from numba import njit
+
+from active_il.maths.jit import jit
 
 
-@njit(cache=True)
+@jit
 def project(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
     """Write inverse @ x to `out` and return h = x @ inverse @ x.
 
@@ -25,7 +26,7 @@ def project(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
     return max(h, 0.0)
 
 
-@njit(cache=True)
+@jit
 def add_row(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
     """Sherman-Morrison (Eq. 4), in place. `out` and the result are `project`'s from before."""
     h = project(inverse, x, out)
@@ -38,7 +39,7 @@ def add_row(inverse: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
     return h
 
 
-@njit(cache=True)
+@jit
 def leverages(inverse: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`project`'s h for each row."""
     out = np.empty(len(inverse))
@@ -48,7 +49,7 @@ def leverages(inverse: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return result
 
 
-@njit(cache=True)
+@jit
 def gram_inverse(rows: np.ndarray, ridge: float) -> np.ndarray:
     """The inverse for a matrix of rows. Not by LAPACK, whose threads spin on long afterwards."""
     inverse, out = np.eye(rows.shape[1]) / ridge, np.empty(rows.shape[1])

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from active_il.maths.jit import jit
 
 NO_TEACHER = -1
 
@@ -23,7 +24,7 @@ class Windows(NamedTuple):
     running: np.ndarray  # whether that turn lasted to the window's end
 
 
-@njit(cache=True)
+@jit
 def walk_windows(
     rewards: np.ndarray,
     flags: np.ndarray,

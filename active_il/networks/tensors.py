@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from numba import njit
 
 from active_il.envs.observations import Obs, map_obs
+from active_il.maths.jit import jit
 
 
 def to_tensors(batch: Obs, device: torch.device) -> Obs:
@@ -22,7 +22,7 @@ def _to_tensor(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(packed.reshape(count, height, width, channels)).permute(0, 3, 1, 2)
 
 
-@njit(cache=True)
+@jit
 def _interleave(planes: np.ndarray) -> np.ndarray:
     """Four planes as one of 4-byte pixels: many times faster than a strided byte copy."""
     pixels = np.empty((len(planes), planes.shape[2]), np.uint32)
