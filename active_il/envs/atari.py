@@ -10,36 +10,43 @@ from ale_py.vector_env import AtariVectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
+from active_il.envs.atari_settings import AtariSettings
 from active_il.errors import InputError
 
+_EMULATOR = (
+    *("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode"),
+    *("frameskip", "maxpool", "stack_num", "img_height", "img_width", "noop_max"),
+    *("use_fire_reset", "num_threads", "thread_affinity_offset"),
+)
 _FULL_COLOUR = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
 
 
 class AtariVecEnv(VecEnv):
     """Whole games with raw rewards: 4 frames a step, up to 30 no-ops, 4 grey 84x84 frames.
 
-    The emulator runs on its own threads between `step_async` and `step_wait`. The step after a
-    lost life presses FIRE, as SB3's wrappers do, since their agents never learn to.
-
-    :param render_mode: "rgb_array" renders the full screen in colour; see `show_colour`
-    :param emulator: arguments of `AtariVectorEnv`
+    The emulator runs on its own threads between `step_async` and `step_wait`. FIRE is pressed
+    at the start and after a lost life, as under SB3's wrappers, whose agents never learn to.
+    With `render_mode="rgb_array"` it renders the full screen in colour; see `show_colour`.
     """
 
-    def __init__(self, n_envs: int, render_mode: str | None = None, **emulator: Any) -> None:
-        self.emulator = emulator
+    def __init__(self, n_envs: int, settings: AtariSettings) -> None:
+        self.emulator = {name: getattr(settings, name) for name in _EMULATOR}
         self.render_mode = "rgb_array"
         self.ale = self._emulators(n_envs)
         super().__init__(n_envs, self.ale.single_observation_space, self.ale.single_action_space)
         self.action_names = [action.name for action in self.ale.ale.get_action_set()]
-        self.n_stack = emulator.get("stack_num", 4)
+        self.stack_size = settings.stack_num
         self._n_actions = len(self.action_names)
-        self._fire = self.action_names[1] == "FIRE" and emulator.get("use_fire_reset", True)
+        fires = self.action_names[1] == "FIRE" and settings.use_fire_reset
+        self._fire_steps = settings.fire_steps * fires
+        # ALE's reset presses FIRE for a single frame, which is enough unless actions are sticky.
+        self._opening_steps = self._fire_steps * (settings.repeat_action_probability > 0)
         self._scores = np.zeros(n_envs)
         self._lengths = np.zeros(n_envs, np.int64)
-        self._life_lost = np.zeros(n_envs, bool)
+        self._firing = np.zeros(n_envs, np.int64)  # the steps for which FIRE is still held
         self._in_flight = False
         self._started = time.time()
-        self._wants_colour = render_mode == "rgb_array"
+        self._wants_colour = settings.render_mode == "rgb_array"
         self._twin: AtariVectorEnv | None = None
 
     def show_colour(self) -> None:
@@ -62,15 +69,14 @@ class AtariVecEnv(VecEnv):
             self._screens = self._twin.reset(seed=seeds)[0]
         self._reset_seeds()
         self._lives = info["lives"]
-        self._scores[:], self._lengths[:], self._life_lost[:] = 0, 0, False
+        self._scores[:], self._lengths[:], self._firing[:] = 0, 0, self._opening_steps
         return self._obs
 
     def step_async(self, actions: np.ndarray) -> None:
         actions = np.array(actions, np.int64).reshape(self.num_envs)
         if actions.min() < 0 or actions.max() >= self._n_actions:  # ALE would hang for ever
             raise InputError(f"actions must be from 0 to {self._n_actions - 1}, not {actions}")
-        if self._fire:
-            actions[self._life_lost] = 1
+        actions[self._firing > 0] = 1
         self.ale.send(actions)
         self._in_flight = True
         if self._twin is not None:
@@ -82,9 +88,10 @@ class AtariVecEnv(VecEnv):
         dones = terminated | truncated
         self._scores += rewards
         self._lengths += 1
-        self._life_lost = (info["lives"] < self._lives) & ~dones
+        life_lost = (info["lives"] < self._lives) & ~dones
+        self._firing = np.where(life_lost, self._fire_steps, self._firing - 1)
         self._lives = info["lives"]
-        infos: list[dict[str, Any]] = [{"life_lost": lost} for lost in self._life_lost.tolist()]
+        infos: list[dict[str, Any]] = [{"life_lost": lost} for lost in life_lost.tolist()]
         for i in dones.nonzero()[0]:
             elapsed = time.time() - self._started
             infos[i] |= {
@@ -92,7 +99,7 @@ class AtariVecEnv(VecEnv):
                 "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
                 "episode": {"r": float(self._scores[i]), "l": int(self._lengths[i]), "t": elapsed},
             }
-            self._scores[i], self._lengths[i] = 0, 0
+            self._scores[i], self._lengths[i], self._firing[i] = 0, 0, self._opening_steps
         return self._obs, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:

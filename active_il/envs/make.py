@@ -1,147 +1,148 @@
-"""Builds environments from task names, and reads what learners need to know about one."""
+"""Builds environments from task names."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from active_il.envs.atari import AtariVecEnv
-from active_il.envs.observations import space_to_data
+from active_il.envs.atari_gym import make_atari
+from active_il.envs.atari_settings import atari_settings
+from active_il.envs.attributes import (  # noqa: F401
+    action_names,
+    attribute_of,
+    call_method,
+    check_drawable,
+    has_attribute,
+    is_atari,
+    picture_of,
+    stack_depth,
+)
+from active_il.envs.imports import import_named
+from active_il.envs.masks import has_masks, read_masks
+from active_il.envs.observations import leaves
+from active_il.envs.prepare import check_spaces, prepare_env  # noqa: F401
 from active_il.envs.tasks import get_task
+from active_il.envs.wrappers import Wrapper, apply_wrapper, wrapper_list, wrapper_name
 from active_il.errors import InputError, check_number
 
-_CLASSIC_ACTIONS = {
-    "CartPole": ["LEFT", "RIGHT"],
-    "MountainCar": ["LEFT", "NOOP", "RIGHT"],
-    "Acrobot": ["LEFT", "NOOP", "RIGHT"],
-}
+# The requests that have passed their trial step: evaluation makes the same one many times.
+_TRIED: set[str] = set()
 
 
 def make_env(
-    task: str, n_envs: int | None = None, seed: int | None = None, **kwargs: Any
+    task: str,
+    n_envs: int | None = None,
+    seed: int | None = None,
+    *,
+    wrappers: Iterable[Wrapper] = (),
+    privileged: bool = False,
+    **kwargs: Any,
 ) -> VecEnv:
-    """An SB3 VecEnv for a task name or Gymnasium id. It has one environment unless told."""
+    """An SB3 VecEnv for a task name or Gymnasium id. It has one environment unless told.
+
+    :param wrappers: for each environment, innermost first: functions from an environment to an
+        environment, or their names as `module:name` or `module:name(key=value, ...)`
+    :param privileged: give Atari games as Gymnasium environments, so that a teacher can read
+        `env.unwrapped.ale`; other tasks are such already
+    :param kwargs: the environment's own arguments
+    """
     n_envs = 1 if n_envs is None else n_envs
     check_number("n_envs", n_envs, 1, 1024, whole=True)
-    atari = get_task(task).atari
+    if seed is not None:
+        check_number("seed", seed, whole=True)
+    wrappers, registered = wrapper_list(wrappers), get_task(task).atari
+    atari = None if registered is None else atari_settings(registered, kwargs)
     env: VecEnv
-    if atari is None:
-        env = DummyVecEnv([lambda: Monitor(make_gym_env(task, **kwargs))] * n_envs)
+    if atari is not None and atari.runs_natively and not (wrappers or privileged):
+        with _blaming(task, [], kwargs):
+            env = AtariVecEnv(int(n_envs), atari)
     else:
-        try:
-            env = AtariVecEnv(int(n_envs), **(atari | kwargs))
-        except (TypeError, gym.error.Error) as error:
-            raise InputError(f"cannot make {task} with {kwargs}: {error}") from error
+        env = DummyVecEnv(
+            [lambda: Monitor(make_gym_env(task, wrappers=wrappers, **kwargs))] * n_envs
+        )
     if seed is not None:
         env.seed(int(seed))
     return env
 
 
-def make_gym_env(task: str, **kwargs: Any) -> gym.Env:
-    """One plain environment, able to draw itself if it can."""
-    spec = gym.registry[get_task(task).env_id]
-    try:
-        maker = spec.entry_point
-        metadata = getattr(
-            load_env_creator(maker) if isinstance(maker, str) else maker, "metadata", {}
-        )
-        if isinstance(metadata, dict) and "rgb_array" in metadata.get("render_modes", ()):
-            kwargs.setdefault("render_mode", "rgb_array")
-        env = gym.make(spec, **kwargs)
-    except (TypeError, ImportError, gym.error.Error) as error:
-        raise InputError(f"cannot make {task}: {error}") from error
-    check_spaces(env, task)
-    return env
+def make_gym_env(task: str, *, wrappers: Iterable[Wrapper] = (), **kwargs: Any) -> gym.Env:
+    """One plain environment, able to draw itself if it can. It takes `make_env`'s arguments."""
+    wrappers = wrapper_list(wrappers)
+    request = repr((task, wrappers, kwargs))
+    # Many a wrong wrapper or argument fails only in `step`, after a teacher has been paid. A copy
+    # takes the trial, since wrappers may keep statistics.
+    if (wrappers or kwargs.keys() - {"render_mode"}) and request not in _TRIED:
+        with closing(_build(task, wrappers, kwargs)) as copy, _blaming(task, wrappers, kwargs):
+            _try_a_step(copy)
+        _TRIED.add(request)
+    return _build(task, wrappers, kwargs)
 
 
 def single_env(env: str | gym.Env | VecEnv) -> gym.Env:
-    """A plain environment from a task name, from itself or from a DummyVecEnv of one."""
+    """A plain environment with Discrete actions, from a name, itself or a DummyVecEnv of one."""
     if isinstance(env, DummyVecEnv) and env.num_envs == 1:
         env = env.envs[0]
     if isinstance(env, VecEnv):
         raise InputError("EfD steps one plain environment; pass an id or a gymnasium.Env")
-    env = make_gym_env(env) if isinstance(env, str) else env
-    check_spaces(env)
-    return env
+    plain = make_gym_env(env) if isinstance(env, str) else prepare_env(env)
+    if not isinstance(plain.action_space, spaces.Discrete):
+        raise InputError(f"the environment has actions {plain.action_space}; EfD needs Discrete")
+    return plain
 
 
-def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
-    if not isinstance(env.action_space, spaces.Discrete):
-        raise InputError(f"{name} has actions {env.action_space}; only Discrete ones are supported")
-    space_to_data(env.observation_space)
+def _build(task: str, wrappers: list[Wrapper], kwargs: dict[str, Any]) -> gym.Env:
+    known = get_task(task)
+    with _blaming(task, [], kwargs):
+        if known.atari is None:
+            spec = gym.registry[known.env_id]
+            env = gym.make(spec, **_drawing(spec) | kwargs)
+        else:
+            env = make_atari(known.env_id, atari_settings(known.atari, kwargs))
+    for wrapper in wrappers:
+        env = apply_wrapper(env, wrapper)
+    return prepare_env(env, task)
 
 
-def has_attribute(env: gym.Env | VecEnv, name: str) -> bool:
-    """Whether the environment or any of its wrappers has it."""
-    return env.has_attr(name) if isinstance(env, VecEnv) else env.has_wrapper_attr(name)
+def _drawing(spec: EnvSpec) -> dict[str, Any]:
+    maker: Any = spec.entry_point
+    if isinstance(maker, str):
+        import_named(maker.partition(":")[0], spec.id)  # it may lie in the working folder
+        maker = load_env_creator(maker)
+    metadata = getattr(maker, "metadata", {})
+    draws = isinstance(metadata, dict) and "rgb_array" in metadata.get("render_modes", ())
+    return {"render_mode": "rgb_array"} if draws else {}
 
 
-def attribute_of(env: gym.Env | VecEnv, name: str, default: Any = None) -> Any:
-    if not has_attribute(env, name):
-        return default
-    return env.get_attr(name, 0)[0] if isinstance(env, VecEnv) else env.get_wrapper_attr(name)
+def _try_a_step(env: gym.Env) -> None:
+    first, _ = env.reset(seed=0)
+    env.action_space.seed(0)
+    mask = {"mask": read_masks(env)[0].astype(np.int8)} if has_masks(env) else {}
+    second, *_ = env.step(env.action_space.sample(**mask))
+    for obs in (first, second):
+        for key, part in leaves(env.observation_space).items():
+            if np.size(leaves(obs)[key]) != np.prod(part.shape):
+                raise ValueError(
+                    f"it gives observations of shape {np.shape(leaves(obs)[key])}, but its "
+                    f"observation_space says {part.shape}"
+                )
 
 
-def call_method(env: gym.Env | VecEnv, name: str, *args: Any, index: int | None = None) -> list:
-    """A method's result for each environment, or for the one at `index`."""
-    if isinstance(env, VecEnv):
-        return env.env_method(name, *args, indices=index)
-    return [env.get_wrapper_attr(name)(*args)]
-
-
-def read_masks(env: gym.Env | VecEnv, *, may_be_empty: bool = False) -> np.ndarray:
-    """The allowed actions of each environment, from its `action_masks()`."""
-    masks = np.array(call_method(env, "action_masks"), bool)
-    if masks.shape[1:] != (env.action_space.n,):  # type: ignore[attr-defined]
-        raise InputError(f"action_masks() must give one flag for each action, not {masks[0]}")
-    if not (may_be_empty or masks.any(axis=1).all()):
-        raise InputError("action_masks() allows no action; allow one, or end the episode")
-    return masks
-
-
-def stack_depth(env: VecEnv) -> int:
-    """How many frames each observation stacks, or 1."""
-    layer: Any = env
-    while layer is not None:
-        if isinstance(layer, AtariVecEnv):
-            return layer.n_stack
-        if isinstance(layer, VecFrameStack):
-            return next(iter(_stacks(layer.stacked_obs))).n_stack
-        layer = vars(layer).get("venv")
-    return attribute_of(env, "stack_size", 1)
-
-
-def _stacks(stacked: Any) -> Any:
-    return getattr(stacked, "sub_stacked_observations", {"": stacked}).values()
-
-
-def check_drawable(env: Any) -> None:
-    if env.render_mode != "rgb_array":
-        raise InputError('the environment cannot be shown; make it with render_mode="rgb_array"')
-
-
-def picture_of(env: Any, index: int) -> np.ndarray:
-    """What one environment looks like now, as RGB."""
-    check_drawable(env)
-    if isinstance(env.unwrapped, AtariVecEnv):
-        return env.unwrapped.get_images()[index]
-    return np.asarray(call_method(env, "render", index=index)[0])
-
-
-def action_names(env: Any) -> list[str]:
-    """The environment's `action_names` or Atari's, or else each action's number."""
-    if names := attribute_of(env, "action_names"):
-        return list(names)
-    if has_attribute(env, "get_action_meanings"):
-        return call_method(env, "get_action_meanings", index=0)[0]
-    first, count = env.action_space.start, env.action_space.n
-    known = _CLASSIC_ACTIONS.get(getattr(attribute_of(env, "spec"), "name", ""), [])
-    return known if len(known) == count else [f"action {first + i}" for i in range(count)]
-
-
-def is_atari(env: VecEnv) -> bool:
-    return env.has_attr("ale")
+@contextmanager
+def _blaming(task: str, wrappers: list[Wrapper], kwargs: dict[str, Any]) -> Iterator[None]:
+    """Whatever an environment raises, as one message that names what the user gave."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        given = [f"{key}={value!r}" for key, value in kwargs.items()]
+        given += [f"the wrapper {wrapper_name(wrapper)}" for wrapper in wrappers]
+        what = f"{task} with {', '.join(given)}" if given else task
+        raise InputError(f"cannot make {what}: {type(error).__name__}: {error}") from error

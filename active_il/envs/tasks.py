@@ -2,11 +2,16 @@
 
 import importlib
 import math
+import sys
 from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
+from active_il.envs.imports import import_named
 from active_il.errors import InputError, unknown
 
 
@@ -15,7 +20,7 @@ class Task:
     """
     :param best_score: the most that an episode's positive rewards can add up to, if known.
         It lets an evaluation stop once it can no longer pass.
-    :param atari: the emulator's arguments, for an Atari game seen as pixels
+    :param atari: for an Atari game, the settings that its id makes
     """
 
     env_id: str
@@ -44,6 +49,8 @@ _KNOWN: dict[str, dict[str, Any]] = {
     "CartPole-v1": {"threshold": 450.0, "best_score": 500.0},
     "MountainCar-v0": {"best_score": 0.0},
     "Acrobot-v1": {"best_score": 0.0},
+    # Gymnasium sets no threshold for Pendulum; swinging up and holding scores about -150.
+    "Pendulum-v1": {"threshold": -200.0, "best_score": 0.0, "steps": 20_000},
     "pong": {"threshold": 18.9, "best_score": 21.0},
 }
 _ATARI_DEFAULTS: dict[str, Any] = {
@@ -52,8 +59,15 @@ _ATARI_DEFAULTS: dict[str, Any] = {
     "eval_every": 2_500,
     "n_envs": 8,
 }
-_EMULATOR_KEYS = (
-    *("game", "repeat_action_probability"),
+# By the package that holds the environment.
+_FAMILIES: dict[str, dict[str, Any]] = {
+    "gymnasium.envs.mujoco": {"budget": 2_000, "eval_every": 2_500},
+    "minigrid": {"steps": 30_000, "budget": 1_000, "eval_every": 1_000},
+    "minatar": {"budget": 2_000, "eval_every": 2_500},
+}
+# What an Atari id keeps. Its frame skip is not among them: a step is four frames on every id.
+_ATARI_KEYS = (
+    *("game", "mode", "difficulty", "repeat_action_probability"),
     *("full_action_space", "max_num_frames_per_episode"),
 )
 
@@ -61,25 +75,44 @@ _EMULATOR_KEYS = (
 def get_task(name: str) -> Task:
     """The task for a short name, a Gymnasium id or `module:Id`."""
     module, _, env_id = ALIASES.get(name, name).rpartition(":")
-    if module:
+    if module and (module not in sys.modules or env_id not in gym.registry):
         import_named(module, f"task {name!r}")
     if env_id not in gym.registry:
-        importlib.import_module("ale_py")  # registers the Atari ids
+        _register_installed(env_id)
     if env_id not in gym.registry:
         raise unknown("task", name, [*ALIASES, *gym.registry])
     spec = gym.registry[env_id]
-    task = Task(env_id, spec.reward_threshold)
-    if spec.entry_point != "ale_py.env:AtariEnv" or spec.kwargs.get("obs_type") == "ram":
-        return replace(task, **_KNOWN.get(env_id, {}))
-    atari = {key: spec.kwargs[key] for key in _EMULATOR_KEYS if key in spec.kwargs}
-    return replace(task, atari=atari, **(_ATARI_DEFAULTS | _KNOWN.get(atari["game"], {})))
+    task, maker = Task(env_id, spec.reward_threshold), _entry_point(spec)
+    # An id that brings its own preprocessing, or that has no joystick, is used as it is.
+    as_it_is = spec.additional_wrappers or any(map(spec.kwargs.get, ("continuous", "sound_obs")))
+    if maker == "ale_py.env:AtariEnv" and not as_it_is:
+        atari = _atari_arguments(spec)
+        return replace(task, atari=atari, **(_ATARI_DEFAULTS | _KNOWN.get(atari["game"], {})))
+    family = next((row for package, row in _FAMILIES.items() if maker.startswith(package)), {})
+    return replace(task, **family | _KNOWN.get(env_id, {}))
 
 
-def import_named(module: str, purpose: str) -> Any:
-    """Import a module that the user named."""
-    try:
-        return importlib.import_module(module)
-    except Exception as error:
-        raise InputError(
-            f"cannot import {module!r} for {purpose}: {type(error).__name__}: {error}"
-        ) from error
+def _register_installed(env_id: str) -> None:
+    """Atari's ids, and those of a package such as MinAtar that waits to be asked for its own."""
+    importlib.import_module("ale_py")
+    namespace = env_id.partition("/")[0]
+    if env_id not in gym.registry and all(s.namespace != namespace for s in gym.registry.values()):
+        for plugin in entry_points(group="gymnasium.envs", name=namespace):
+            plugin.load()()
+
+
+def _entry_point(spec: EnvSpec) -> str:
+    maker = spec.entry_point
+    return f"{maker.__module__}:{maker.__name__}" if isinstance(maker, type) else str(maker)
+
+
+def _atari_arguments(spec: EnvSpec) -> dict[str, Any]:
+    if "game" not in spec.kwargs:
+        raise InputError(f'{spec.id} names no game; register it with kwargs={{"game": ...}}')
+    arguments = {key: spec.kwargs[key] for key in _ATARI_KEYS if spec.kwargs.get(key) is not None}
+    if spec.kwargs.get("obs_type") == "ram":
+        arguments["obs_type"] = "ram"
+    if spec.max_episode_steps is not None:  # the same playing time, in steps of four frames
+        frames = spec.max_episode_steps * np.mean(spec.kwargs.get("frameskip", 4))
+        arguments["max_episode_steps"] = math.ceil(frames / 4)
+    return arguments
