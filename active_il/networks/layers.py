@@ -11,20 +11,41 @@ from torch import nn
 _WORTH_ONEDNN = 4_000_000
 
 
-def speed_up(network: nn.Module) -> None:
+_KNOWN_PACKAGES = ("torch.nn.modules.", "stable_baselines3.", "sb3_contrib.", "active_il.")
+
+
+def is_known(module: nn.Module) -> bool:
+    """Whether its own `forward` is a library's, whose habits we know, and not a user's."""
+    return type(module).__module__.startswith(_KNOWN_PACKAGES)
+
+
+def takes_channels_last(network: nn.Module) -> bool:
+    """A user's layers may call `view`, which needs the usual layout; Conv3d has another one."""
+    return all(is_known(part) and not isinstance(part, nn.Conv3d) for part in network.modules())
+
+
+def speed_up(network: nn.Module, *, channels_last: bool = True) -> None:
     for module in list(network.modules()):
         if type(module) is nn.Linear and torch.backends.mkldnn.is_available():
             module.__class__ = _Linear
-        elif type(module) is NatureCNN:
+        elif type(module) is NatureCNN and channels_last:
             module.cnn[-1] = _Flatten()
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if channels_last:
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _is_recorded() -> bool:
+    """A trace or an export must hold only portable operations, and no test of the batch's size."""
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()
 
 
 class _Linear(nn.Linear):
     """Large products go through oneDNN: torch's default, MKL, has half its speed on AMD."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        large = len(x) * self.in_features * self.out_features >= _WORTH_ONEDNN
+        large = (
+            not _is_recorded() and len(x) * self.in_features * self.out_features >= _WORTH_ONEDNN
+        )
         if large and x.is_cpu and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
             product = _Product.apply if torch.is_grad_enabled() else _times_transposed
             return product(x, self.weight, self.bias)
@@ -55,6 +76,6 @@ class _Flatten(nn.Module):
     """nn.Flatten whose gradient comes back channels-last, which the layers below need for speed."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.requires_grad:
+        if x.requires_grad and not _is_recorded():
             x.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last))
         return x.flatten(1)

@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from active_il.envs.observations import Obs, leaves, map_obs
+from active_il.envs.observations import Obs, map_obs
 from active_il.networks.encoder import Encoder
+from active_il.networks.encodings import Encodings, choose_encodings, has_images, in_order  # noqa: F401
+from active_il.networks.layers import is_known
 from active_il.networks.q_network import OptionNetwork
 
 # Switching modes walks every module, so it is skipped where it is known to change nothing.
 _MODAL = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd, nn.RReLU)
-_KNOWN_PACKAGES = ("torch.nn.modules.", "stable_baselines3.", "active_il.")
-
-
-def has_images(space: spaces.Space) -> bool:
-    return any(is_image_space(part) for part in leaves(space).values())
 
 
 class QueryPolicy(DQNPolicy):
-    """Takes `DQNPolicy`'s arguments, and `dueling` and `layer_norm`, which are on by default."""
+    """Takes `DQNPolicy`'s arguments, and `dueling` and `layer_norm`, which are on by default.
+
+    :param convolutions: "CnnPolicy" was asked for, so give convolutions or refuse
+    :param encodings: those of a stored model, from its `head`; otherwise they are chosen here
+    """
 
     q_net: OptionNetwork
     q_net_target: OptionNetwork
@@ -42,20 +42,29 @@ class QueryPolicy(DQNPolicy):
         averaged: bool = False,
         dueling: bool = True,
         layer_norm: bool = True,
+        convolutions: bool = False,
+        encodings: Encodings | None = None,
         **kwargs: Any,
     ) -> None:
         self.head: dict[str, Any] = {"n_options": n_options, "anchored": anchored}
-        self.head |= {"dueling": dueling, "layer_norm": layer_norm}
-        if kwargs.setdefault("features_extractor_class", Encoder) is Encoder:
-            kwargs.setdefault("net_arch", [128] if has_images(observation_space) else [128, 128])
+        own = kwargs.setdefault("features_extractor_class", Encoder) is Encoder
+        encodings = encodings or choose_encodings(
+            observation_space, convolutions=convolutions and own
+        )
+        self.head |= {"dueling": dueling, "layer_norm": layer_norm, "encodings": encodings}
+        observation_space = in_order(observation_space, encodings)  # for users' extractors too
+        if own:
+            pictures = any(item["kind"] == "picture" for item in encodings)
+            kwargs.setdefault("net_arch", [128] if pictures else [128, 128])
+            given = kwargs.get("features_extractor_kwargs") or {}
+            kwargs["features_extractor_kwargs"] = given | {"encodings": encodings}
         if kwargs.get("optimizer_class", torch.optim.Adam) in (torch.optim.Adam, torch.optim.AdamW):
             given = kwargs.get("optimizer_kwargs") or {}
             kwargs["optimizer_kwargs"] = {"fused": not given.get("foreach")} | given
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
         self.q_net_average = deepcopy(self.q_net_target) if averaged else None
         self.has_modes = any(
-            isinstance(module, _MODAL) or not type(module).__module__.startswith(_KNOWN_PACKAGES)
-            for module in self.q_net.modules()
+            isinstance(module, _MODAL) or not is_known(module) for module in self.q_net.modules()
         )
 
     @property
@@ -72,7 +81,8 @@ class QueryPolicy(DQNPolicy):
 
     def make_q_net(self) -> OptionNetwork:
         arguments = self._update_features_extractor(self.net_args, features_extractor=None)
-        return OptionNetwork(**self.head, **arguments).to(self.device)
+        head = {name: value for name, value in self.head.items() if name != "encodings"}
+        return OptionNetwork(**head, **arguments).to(self.device)
 
     def greedy(self, obs: Obs, masks: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
         """The actions for one observation or a batch, and whether it was a batch."""

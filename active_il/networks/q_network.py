@@ -15,8 +15,8 @@ from torch import nn
 from active_il.envs.observations import Obs
 from active_il.maths.choice import best_allowed
 from active_il.networks.encoder import CompactCNN, Encoder
-from active_il.networks.layers import speed_up
-from active_il.networks.tensors import to_tensors
+from active_il.networks.layers import speed_up, takes_channels_last
+from active_il.networks.tensors import in_usual_layout, to_tensors
 
 
 class OptionNetwork(QNetwork):
@@ -48,7 +48,8 @@ class OptionNetwork(QNetwork):
             nn.init.zeros_(self.options.bias)
         self._image_parts = [part for part in self.modules() if isinstance(part, CompactCNN)]
         self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
-        speed_up(self)
+        self._channels_last = takes_channels_last(self.features_extractor)
+        speed_up(self, channels_last=self._channels_last)
 
     def features(self, obs: Obs, *, half: bool = False) -> torch.Tensor:
         """The last hidden layer. With `half`, the layers below it may run in bfloat16."""
@@ -59,6 +60,8 @@ class OptionNetwork(QNetwork):
         assert extractor is not None
         if isinstance(extractor, Encoder):
             x = extractor.forward(obs)
+        elif not self._channels_last:
+            x = self.extract_features(in_usual_layout(obs), extractor)
         elif self._scales_pixels:  # as SB3 does, less one copy of the batch
             x = extractor(obs.to(torch.float32, copy=True).div_(255))
         else:

@@ -7,8 +7,19 @@ from active_il.envs.observations import Obs, map_obs
 from active_il.maths.jit import jit
 
 
-def to_tensors(batch: Obs, device: torch.device) -> Obs:
-    return map_obs(lambda array: _to_tensor(array).to(device, non_blocking=True), batch)
+def to_tensors(batch: Obs, device: torch.device, *, channels_last: bool = True) -> Obs:
+    """Turn `channels_last` off for a network of which `takes_channels_last` is not true."""
+    convert = _to_tensor if channels_last else _plain_tensor
+    return map_obs(lambda array: convert(array).to(device, non_blocking=True), batch)
+
+
+def in_usual_layout(batch: Obs) -> Obs:
+    # A copy, since `contiguous` leaves the strides of a single channel as they are.
+    return map_obs(lambda x: x.clone(memory_format=torch.contiguous_format), batch)
+
+
+def _plain_tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.array(array, order="C"))
 
 
 def _to_tensor(array: np.ndarray) -> torch.Tensor:
