@@ -1,6 +1,7 @@
 """Reads what learners need to know about an environment, through any wrappers."""
 
 from collections.abc import Iterator
+from enum import EnumType
 from typing import Any
 
 import gymnasium as gym
@@ -69,12 +70,14 @@ def picture_of(env: Any, index: int) -> np.ndarray:
 
 
 def action_names(env: Any) -> list[str]:
-    """The environment's `action_names` or Atari's, or else each action's number."""
+    """The environment's `action_names` or Atari's or MiniGrid's, or else each action's number."""
     if names := attribute_of(env, "action_names"):
         return list(names)
     if has_attribute(env, "get_action_meanings"):
         return call_method(env, "get_action_meanings", index=0)[0]
     first, count = env.action_space.start, env.action_space.n
+    if isinstance(listed := attribute_of(env, "actions"), EnumType) and len(listed) == count:
+        return [name.upper() for name in listed.__members__]
     known = _CLASSIC_ACTIONS.get(getattr(attribute_of(env, "spec"), "name", ""), [])
     return known if len(known) == count else [f"action {first + i}" for i in range(count)]
 

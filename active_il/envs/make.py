@@ -124,7 +124,7 @@ def _try_a_step(env: gym.Env) -> None:
     first, _ = env.reset(seed=0)
     env.action_space.seed(0)
     mask = {"mask": read_masks(env)[0].astype(np.int8)} if has_masks(env) else {}
-    second, *_ = env.step(env.action_space.sample(**mask))
+    second, _, _, _, _ = env.step(env.action_space.sample(**mask))
     for obs in (first, second):
         for key, part in leaves(env.observation_space).items():
             if np.size(leaves(obs)[key]) != np.prod(part.shape):

@@ -57,6 +57,8 @@ def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
 
 
 def _is_text(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Tuple):  # as FrameStackObservation stacks it
+        return all(map(_is_text, space))
     return space.dtype is not None and np.dtype(space.dtype).kind in "US"
 
 
