@@ -27,7 +27,7 @@ from active_il.envs.attributes import (  # noqa: F401
 from active_il.envs.imports import import_named
 from active_il.envs.masks import has_masks, read_masks
 from active_il.envs.observations import leaves
-from active_il.envs.prepare import check_spaces, prepare_env  # noqa: F401
+from active_il.envs.prepare import check_spaces, prepare_env, without_text  # noqa: F401
 from active_il.envs.tasks import get_task
 from active_il.envs.wrappers import Wrapper, apply_wrapper, wrapper_list, wrapper_name
 from active_il.errors import InputError, check_number
@@ -106,7 +106,13 @@ def _build(task: str, wrappers: list[Wrapper], kwargs: dict[str, Any]) -> gym.En
         else:
             env = make_atari(known.env_id, atari_settings(known.atari, kwargs))
     for wrapper in wrappers:
-        env = apply_wrapper(env, wrapper)
+        try:
+            env = apply_wrapper(env, wrapper)
+        except InputError:
+            # MiniGrid's own wrappers may need its mission, and Gymnasium's cannot take it.
+            if (plain := without_text(env)) is env:
+                raise
+            env = apply_wrapper(plain, wrapper)
     return prepare_env(env, task)
 
 

@@ -23,12 +23,16 @@ def prepare_env(env: Any, name: str = "the environment") -> Any:
         )
     if not isinstance(env, gym.Env | VecEnv):
         raise InputError(f"env must be a task's name, a gymnasium.Env or a VecEnv, not {env!r}")
-    parts = leaves(env.observation_space)
-    kept = [key for key, part in parts.items() if not _is_text(part)]
-    if isinstance(env, gym.Env) and 0 < len(kept) < len(parts):
-        env = FilterObservation(env, kept)
+    env = without_text(env) if isinstance(env, gym.Env) else env
     check_spaces(env, name)
     return env
+
+
+def without_text(env: gym.Env) -> gym.Env:
+    """Drops the parts of a Dict observation that are text, such as MiniGrid's mission."""
+    parts = leaves(env.observation_space)
+    kept = [key for key, part in parts.items() if not _is_text(part)]
+    return FilterObservation(env, kept) if 0 < len(kept) < len(parts) else env
 
 
 def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
@@ -57,8 +61,6 @@ def check_spaces(env: gym.Env | VecEnv, name: str = "the environment") -> None:
 
 
 def _is_text(space: spaces.Space) -> bool:
-    if isinstance(space, spaces.Tuple):  # as FrameStackObservation stacks it
-        return all(map(_is_text, space))
     return space.dtype is not None and np.dtype(space.dtype).kind in "US"
 
 

@@ -87,9 +87,16 @@ def test_minigrid_comes_without_its_mission_and_with_its_grid_in_reach():
         assert set(made.reset(seed=0)[0]) == {"direction", "image"}
         assert "red ball" in made.unwrapped.mission
     assert action_names(env)[:3] == ["LEFT", "RIGHT", "FORWARD"]
-    stacked = prepare_env(gym.wrappers.FrameStackObservation(gym.make("BabyAI-GoToRedBall-v0"), 2))
-    assert set(stacked.reset(seed=0)[0]) == {"direction", "image"}
     assert get_task("minigrid:BabyAI-GoToRedBall-v0").budget == 1_000
+
+
+def test_wrappers_that_need_the_mission_and_those_that_cannot_take_it_both_work():
+    def observe(wrapper):
+        return make_env("minigrid:MiniGrid-Empty-5x5-v0", wrappers=[wrapper]).reset()
+
+    assert observe("gymnasium.wrappers:FrameStackObservation(2)")["image"].shape == (1, 2, 7, 7, 3)
+    assert observe("gymnasium.wrappers:FlattenObservation").shape == (1, 7 * 7 * 3 + 4)
+    assert observe("minigrid.wrappers:FlatObsWrapper").shape[1] > 7 * 7 * 3 + 4
 
 
 @pytest.mark.parametrize("task", ["MinAtar/Breakout-v1", "minatar:MinAtar/Breakout-v1"])
