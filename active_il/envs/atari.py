@@ -30,6 +30,7 @@ class AtariVecEnv(VecEnv):
     """
 
     def __init__(self, n_envs: int, settings: AtariSettings) -> None:
+        self.settings = settings
         self.emulator = {name: getattr(settings, name) for name in _EMULATOR}
         self.render_mode = "rgb_array"
         self.ale = self._emulators(n_envs)
@@ -48,6 +49,10 @@ class AtariVecEnv(VecEnv):
         self._started = time.time()
         self._wants_colour = settings.render_mode == "rgb_array"
         self._twin: AtariVectorEnv | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # ALE cannot copy its emulators, so a copy starts new games, as one of AtariEnv does.
+        return _started, (self.num_envs, self.settings)
 
     def show_colour(self) -> None:
         """From the next reset, a twin plays the same games in colour, at twice the emulation."""
@@ -130,3 +135,9 @@ class AtariVecEnv(VecEnv):
     ) -> list[bool]:
         # It reports episodes as Monitor does, and `evaluate_policy` asks.
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+
+def _started(n_envs: int, settings: AtariSettings) -> AtariVecEnv:
+    env = AtariVecEnv(n_envs, settings)
+    env.reset()
+    return env

@@ -1,3 +1,5 @@
+import copy
+
 import cv2
 import gymnasium as gym
 import numpy as np
@@ -81,6 +83,11 @@ def test_sticky_actions_do_not_swallow_the_opening_fire(privileged):
     for _ in range(8):
         env.reset()
         assert any(env.step(np.array([0]))[3][0]["life_lost"] for _ in range(150))
+
+
+def test_a_copy_of_the_native_environment_can_step():
+    twin = copy.deepcopy(make_env("pong", 2, stack_num=3))
+    assert twin.step(np.zeros(2, int))[0].shape == (2, 3, 84, 84)
 
 
 def test_ram_and_colour_are_honoured():
