@@ -1,9 +1,8 @@
-"""Trained agents as greedy functions: SB3 models in memory, and model files of any origin."""
+"""Trained agents as deterministic functions: SB3 models in memory, and model files."""
 
-import zipfile
-from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,59 +11,68 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import obs_as_tensor
 
-from active_il.envs.observations import Obs, space_from_data
+from active_il.envs.observations import Obs, map_obs
 from active_il.errors import InputError
 from active_il.maths.choice import best_allowed
-from active_il.networks.policy import QueryPolicy, make_network
-from active_il.networks.stored import (
-    MODEL_KIND,
-    MODEL_VERSION,
-    private_torch_seed,
-    rebuilding,
-    resolve_classes,
-    to_state_dict,
-)
+from active_il.networks.stored import private_torch_seed, rebuilding
 from active_il.networks.tensors import to_tensors
-from active_il.storage.archive import MANIFEST, read_archive
-from active_il.teachers.sb3_zip import read_sb3_zip
-from active_il.teachers.statistics import Statistics, normalize, read_statistics, statistics_of
+from active_il.storage.archive import MANIFEST
+from active_il.teachers.history import History
+from active_il.teachers.repacked import open_zip
+from active_il.teachers.sb3_zip import read_data, read_weights, rebuild, uncompiled
+from active_il.teachers.statistics import Statistics
+from active_il.teachers.students import read_student
 
 
 @dataclass(frozen=True)
 class Agent:
-    """`act` maps a batch of observations and its masks to actions counted from 0."""
+    """A policy, before anything is done about VecNormalize.
+
+    :param act: maps a batch of the network's inputs, and its masks, to Box actions or to Discrete
+        ones counted from 0
+    :param digest: a hash of its weights
+    :param statistics: those that it carries itself; None if it may have lost them
+    """
 
     observation_space: spaces.Space
-    n_actions: int
+    action_space: spaces.Space
     act: Callable[[Obs, np.ndarray | None], np.ndarray]
+    digest: str
+    history: History
+    statistics: Statistics | None = None
 
-    def normalizing(self, statistics: Statistics | None) -> "Agent":
-        if not statistics:
-            return self
-        return replace(self, act=lambda obs, masks: self.act(normalize(obs, statistics), masks))
+    @property
+    def n_actions(self) -> int:
+        return int(self.action_space.n)  # type: ignore[attr-defined]
 
 
 def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
-    """Answers from the model's live weights, and from a frozen copy of its statistics."""
-    policy = model if isinstance(model, BasePolicy) else model.policy
-    if not isinstance(policy.action_space, spaces.Discrete):
-        raise InputError(f"the teacher's actions are {policy.action_space}; they must be Discrete")
+    """Answers from the model's live weights."""
+    policy: Any = model.policy if isinstance(model, BaseAlgorithm) else model
+    actions = policy.action_space
+    if not isinstance(actions, spaces.Discrete | spaces.Box):
+        raise InputError(f"the teacher's actions are {actions}; they must be Discrete or Box")
     if hasattr(policy, "lstm_actor"):
         raise InputError("a recurrent policy cannot teach: it is asked about single states")
+    is_student = any(kind.__module__.startswith("active_il.") for kind in type(policy).__mro__)
 
     @torch.no_grad()
     def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
+        obs = map_obs(np.ascontiguousarray, obs)  # custom extractors call `view`
+        if isinstance(actions, spaces.Box):
+            return policy.predict(obs, deterministic=True)[0]
+        if is_student:
+            return policy.greedy(obs, masks)[0] - actions.start
         if policy.training:
             policy.set_training_mode(False)
-        if isinstance(policy, QueryPolicy):
-            return policy.player.greedy(obs, masks) - policy.q_net.action_space.start
-        scores = _scores(policy, to_tensors(obs, policy.device))
-        return best_allowed(scores.cpu().numpy(), masks)
+        return best_allowed(_scores(policy, obs_as_tensor(obs, policy.device)).cpu().numpy(), masks)
 
-    agent = Agent(policy.observation_space, int(policy.action_space.n), act)
-    normalizer = None if isinstance(model, BasePolicy) else model.get_vec_normalize_env()
-    return agent.normalizing(deepcopy(statistics_of(normalizer)))
+    history = History.of(vars(model)) if isinstance(model, BaseAlgorithm) else History()
+    statistics = getattr(model, "statistics", None) or ({} if is_student else None)
+    weights = digest(uncompiled(policy.state_dict()))
+    return Agent(policy.observation_space, actions, act, weights, history, statistics)
 
 
 def _scores(policy: Any, obs: Obs) -> torch.Tensor:
@@ -81,57 +89,33 @@ def _scores(policy: Any, obs: Obs) -> torch.Tensor:
     return torch.nn.functional.one_hot(chosen, int(policy.action_space.n))
 
 
-def agent_from_file(path: Path, device: str = "cpu", statistics: Path | None = None) -> Agent:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            own = MANIFEST in archive.namelist()
-    except zipfile.BadZipFile as error:
-        raise InputError(
-            f"{path} is truncated or is not a checkpoint: it is no zip file. Copy or download it "
-            "again (a Git LFS pointer needs `git lfs pull`)"
-        ) from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+def agent_from_file(path: Path, device: str = "cpu", _: object = None) -> Agent:
+    with open_zip(path) as archive:
+        own = MANIFEST in archive.namelist()
     with private_torch_seed(), rebuilding(path):
         if own:
-            return _student(path, device)
-        network, normalized = read_sb3_zip(path)
-        network.to(device)
-    if normalized and statistics is None:
-        raise InputError(
-            f"{path} was trained under VecNormalize, but its statistics are missing; save them "
-            "beside it as vecnormalize.pkl, or the teacher answers wrongly"
-        )
+            student = read_student(path, device)
+            spaces_ = student.observation_space, student.action_space
+            return Agent(
+                *spaces_, student.act, digest(student.weights), History(), student.statistics
+            )
+        data, weights = read_data(path), read_weights(path)
+        network, history = rebuild(path, data, weights).to(device), History.of(data)
 
     @torch.no_grad()
     def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
-        return best_allowed(network(to_tensors(obs, torch.device(device))).cpu().numpy(), masks)
+        outputs = network(to_tensors(obs, torch.device(device))).cpu().numpy()
+        return outputs if isinstance(network.actions, spaces.Box) else best_allowed(outputs, masks)
 
-    agent = Agent(network.space, network.n_actions, act)
-    if statistics is None or normalized is False:  # then they belong to a neighbour
-        return agent
-    return agent.normalizing(read_statistics(statistics, network.space))
+    return Agent(network.space, network.actions, act, digest(weights), history)
 
 
-def _student(path: Path, device: str) -> Agent:
-    state = read_archive(path, MODEL_KIND, MODEL_VERSION, skip=("training", "advice", "replay"))
-    space = space_from_data(state["observation_space"])
-    actions = spaces.Discrete(state["action_space"]["n"])
-    if state["learner"] == "EfD":
-        return _linear_student(state, path, space)
-    arguments = resolve_classes(state["policy"]["kwargs"], path) | state["head"]
-    network = make_network(space, actions, arguments)
-    network.load_state_dict(to_state_dict(state["weights"]))
-    network.to(device).eval()
-    return Agent(space, int(actions.n), network.greedy).normalizing(state["statistics"])
-
-
-def _linear_student(state: dict[str, Any], path: Path, space: spaces.Space) -> Agent:
-    from active_il.envs.features import stored_features
-
-    features, weights = stored_features(state["features"], space, path), state["weights"]
-
-    def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
-        return best_allowed(features.batch(obs) @ weights.T, masks)
-
-    return Agent(space, len(weights), act)
+def digest(value: Any) -> str:
+    """A hash of nested dicts of arrays, tensors and plain values."""
+    if isinstance(value, Mapping):
+        content = "".join(f"{key}={digest(value[key])}" for key in sorted(value)).encode()
+    elif isinstance(value, torch.Tensor):
+        content = value.detach().cpu().float().numpy().tobytes()
+    else:
+        content = value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
+    return hashlib.sha256(content).hexdigest()[:16]

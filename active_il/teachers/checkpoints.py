@@ -1,11 +1,8 @@
 """Trained agents as teachers: finds one, and fits it to the student's environment."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +10,22 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from active_il.envs.adapt import match_layout
-from active_il.envs.observations import Obs, from_leaves, leaves
+from active_il.envs.adapt import match_layout, space_like
+from active_il.envs.observations import Obs, describe, leaves
 from active_il.errors import InputError
-from active_il.teachers.agents import agent_from_file, agent_from_model
-from active_il.teachers.locate import BUNDLED, is_file_spec, locate
+from active_il.teachers.agents import Agent, agent_from_file, agent_from_model, digest
+from active_il.teachers.locate import BUNDLED, find, is_file_spec
+from active_il.teachers.pairing import (
+    given_statistics,
+    missing_statistics,
+    statistics_of_file,
+    statistics_of_model,
+)
+from active_il.teachers.statistics import Statistics, normalize, raw_space, statistics_of
+from active_il.teachers.trial import lost_statistics
+from active_il.teachers.zoo import declared_wrappers
+
+_TIME_FEATURE = "sb3_contrib.common.wrappers:TimeFeatureWrapper"
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Checkpoint:
     """A trained agent, fitted to one environment.
 
     :param act: maps a batch of observations, and its action masks or None, to a batch of actions
-    :param identity: a fingerprint of the weights, whatever the path or name
+    :param identity: a fingerprint of the weights and statistics, whatever the path or name
     """
 
     act: Callable[[Obs, np.ndarray | None], np.ndarray]
@@ -37,39 +45,114 @@ def is_checkpoint(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         spec = os.fspath(source)
         return spec in BUNDLED or spec.startswith("hf:") or is_file_spec(spec)
-    return isinstance(source, BaseAlgorithm | BasePolicy)
+    return isinstance(_uncompiled(source), BaseAlgorithm | BasePolicy)
+
+
+def fingerprint(spec: str, statistics: Any = None) -> str | None:
+    """The identity of a checkpoint on this machine's disk, or None for any other teacher."""
+    if spec not in BUNDLED and not is_file_spec(spec):
+        return None
+    agent, statistics, _ = _open(spec, spec, "cpu", statistics)
+    return _identity(agent, statistics)
 
 
 def load_checkpoint(
-    source: Any, name: str, env: Any, *, device: str = "cpu", view: Obs | None = None
+    source: Any,
+    name: str,
+    env: Any,
+    *,
+    device: str = "cpu",
+    view: Obs | None = None,
+    statistics: Any = None,
 ) -> Checkpoint:
     """The agent in a file, a folder, a Hub repository or a live SB3 model or policy.
 
     :param name: what messages call it
-    :param env: the student's environment or VecEnv, of which only the spaces are used
+    :param env: the student's environment or VecEnv. It is never stepped or reset.
     :param view: a sample of what the teacher will be shown, if not the student's observations
+    :param statistics: the path of its VecNormalize file, a VecNormalize, or False if it needs none
     """
-    if isinstance(source, BaseAlgorithm | BasePolicy):
-        agent = agent_from_model(source)
-        policy = source if isinstance(source, BasePolicy) else source.policy
-        content = b"".join(w.cpu().numpy().tobytes() for w in policy.state_dict().values())
+    agent, statistics, wrappers = _open(source, name, device, statistics)
+    _check_actions(agent.action_space, env.action_space, name)
+    wanted = raw_space(agent.observation_space, statistics or {})
+    if view is None:
+        given = raw_space(env.observation_space, statistics_of(env))
     else:
-        spec = os.fspath(source)
-        bundled = Path(str(files(__package__) / "bundled" / f"{spec}.zip"))
-        file, statistics = (bundled, None) if spec in BUNDLED else locate(spec)
-        agent, content = agent_from_file(file, device, statistics), file.read_bytes()
-    if agent.n_actions != env.action_space.n:
+        given = space_like(view, wanted)
+    try:
+        convert = match_layout(given, wanted, f"teacher {name!r}")
+    except InputError as error:
+        wrappers = wrappers or [_TIME_FEATURE] * _has_time_feature(wanted, given)
+        if not wrappers:
+            raise
         raise InputError(
-            f"teacher {name!r} chooses among {agent.n_actions} actions, but the environment has "
-            f"{env.action_space.n}; use a teacher trained on this task"
+            f"{error}. It was trained under {' and '.join(wrappers)}: wrap the student's "
+            "environment in the same way (on the command line, with --wrapper)"
+        ) from None
+    space = env.action_space
+
+    def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
+        actions = agent.act(normalize(convert(obs), statistics or {}), masks)
+        if isinstance(space, spaces.Box):
+            return np.clip(actions.astype(space.dtype), space.low, space.high)
+        return actions + space.start
+
+    history = agent.history
+    if statistics is None and (history.steps or history.wrapped or history.family is None):
+        playable = view is None and describe(given) == describe(wanted)
+        if lost_statistics(act, history, env, name) if playable else history.wrapped:
+            sure = "was" if history.wrapped else "seems to have been"
+            raise missing_statistics(name, f"{sure} trained under VecNormalize")
+    return Checkpoint(act, _identity(agent, statistics))
+
+
+def _open(
+    source: Any, name: str, device: str, given: Any
+) -> tuple[Agent, Statistics | None, list[str]]:
+    """An agent, its statistics (None if it may have lost them), and the wrappers it declares."""
+    if isinstance(source, str | os.PathLike):
+        found = find(os.fspath(source))
+        agent = agent_from_file(found.model, device)
+        wrappers = declared_wrappers(found.config) if found.config else []
+        if given is None:
+            return agent, statistics_of_file(found, agent, name), wrappers
+        return agent, given_statistics(given, agent), wrappers
+    agent = agent_from_model(_uncompiled(source))
+    if given is None:
+        return agent, statistics_of_model(source, agent, name), []
+    return agent, given_statistics(given, agent), []
+
+
+def _uncompiled(source: Any) -> Any:
+    return getattr(source, "_orig_mod", source)
+
+
+def _identity(agent: Agent, statistics: Statistics | None) -> str:
+    return digest({"weights": agent.digest, "statistics": statistics or {}})
+
+
+def _check_actions(own: spaces.Space, wanted: spaces.Space, name: str) -> None:
+    if isinstance(own, spaces.Discrete) and isinstance(wanted, spaces.Discrete):
+        if own.n != wanted.n:
+            raise InputError(
+                f"teacher {name!r} chooses among {own.n} actions, but the environment has "
+                f"{wanted.n}; use a teacher trained on this task"
+            )
+    elif not (
+        isinstance(own, spaces.Box)
+        and isinstance(wanted, spaces.Box)
+        and own.shape == wanted.shape
+        and np.allclose([own.low, own.high], [wanted.low, wanted.high])
+    ):
+        raise InputError(
+            f"teacher {name!r} has the actions {own}, but the environment has {wanted}; use a "
+            "teacher trained on this task, with the same action wrappers"
         )
-    given = env.observation_space
-    if view is not None:
-        parts = {key: spaces.Box(-np.inf, np.inf, np.shape(x)) for key, x in leaves(view).items()}
-        given = spaces.Dict(parts) if isinstance(view, dict) else from_leaves(parts)
-    convert = match_layout(given, agent.observation_space, f"teacher {name!r}")
-    start = int(env.action_space.start)
-    return Checkpoint(
-        lambda obs, masks: agent.act(convert(obs), masks) + start,
-        hashlib.sha256(content).hexdigest()[:16],
-    )
+
+
+def _has_time_feature(wanted: spaces.Space, given: spaces.Space) -> bool:
+    """Whether `wanted` is `given` with one more number, from 0 to 1."""
+    longer, shorter = (leaves(s).get("observation", s) for s in (wanted, given))
+    if not (isinstance(longer, spaces.Box) and len(shorter.shape or ()) == 1):
+        return False
+    return longer.shape == (shorter.shape[0] + 1,) and (longer.low[-1], longer.high[-1]) == (0, 1)

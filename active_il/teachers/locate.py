@@ -1,60 +1,120 @@
-"""Finds a checkpoint and its statistics: from a file, a run or RL Zoo folder, or the Hub."""
+"""Finds a checkpoint and the files beside it: from a file, a run or RL Zoo folder, or the Hub."""
 
+import glob
+import os
 import re
+from dataclasses import dataclass, replace
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from active_il.errors import InputError
-from active_il.storage.archive import with_zip_suffix
+from active_il.teachers.repacked import is_unzipped, unpack, zip_again
 
 BUNDLED = ("cartpole", "pong")
 KEYWORDS = ("random", "human", "oracle")
-MAX_CONFIG_BYTES = 2**20
-_STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
+STATISTICS_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
+_MAX_DEPTH = 8
 # RL Zoo's Hub repositories hold these beside the model.
 _NOT_MODELS = ("train_eval_metrics.zip",)
 
 
+@dataclass(frozen=True)
+class Found:
+    """A checkpoint and what lies with it.
+
+    :param statistics: the nearest VecNormalize file
+    :param paired: whether that file's name or place ties it to this checkpoint alone
+    :param config: RL Zoo's settings
+    """
+
+    model: Path
+    statistics: Path | None = None
+    paired: bool = False
+    config: Path | None = None
+
+
 def is_file_spec(spec: str) -> bool:
     """Whether a spec names something on this machine's disk."""
-    path = Path(spec).expanduser()
-    return spec not in (*BUNDLED, *KEYWORDS) and (path.exists() or Path(f"{path}.zip").is_file())
+    return spec not in (*BUNDLED, *KEYWORDS) and os.path.exists(resolve(spec))  # noqa: PTH110
+
+
+def resolve(spec: str | os.PathLike[str]) -> Path:
+    """The file or folder that a path means.
+
+    SB3 lets users leave `.zip` out, but a file, a run or a folder of checkpoints that has the very
+    name comes first. Other folders do not: RL Zoo keeps `X/config.yml` beside `X.zip`.
+    """
+    # os.path answers False, where pathlib raises, for a name too long to be a file's.
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111
+    longer = Path(f"{path}.zip")
+    if not os.path.isfile(longer) or path.is_file():  # noqa: PTH113
+        return path
+    meant = path.is_dir() and ((path / "config.toml").exists() or checkpoints_in(path))
+    return path if meant else longer
 
 
 def locate(spec: str) -> tuple[Path, Path | None]:
-    """The model file, and its VecNormalize file if it has one."""
-    path = _download(spec) if spec.startswith("hf:") else with_zip_suffix(Path(spec).expanduser())
-    file = _model_in(path) if path.is_dir() else path
+    """The model file, and the nearest VecNormalize file, which may be a neighbour's."""
+    found = _find(_download(spec) if spec.startswith("hf:") else resolve(spec))
+    return found.model, found.statistics
+
+
+def find(spec: str) -> Found:
+    """The checkpoint that a teacher's spec names."""
+    if spec in BUNDLED:
+        return Found(Path(str(files(__package__) / "bundled" / f"{spec}.zip")))
+    return _find(_download(spec) if spec.startswith("hf:") else resolve(spec))
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    zips = (file for file in folder.glob("[!.]*.zip") if file.name not in _NOT_MODELS)
+    return sorted(file for file in zips if file.is_file())
+
+
+def _find(path: Path, depth: int = 0) -> Found:
+    if depth > _MAX_DEPTH:
+        raise InputError(f"{path} lies in too many zips and folders; unzip it and name the file")
+    if path.is_dir() and not is_unzipped(path):
+        return _find(_model_in(path), depth + 1)
+    if path.is_dir():
+        inner = _with_files_beside(zip_again(path), path / path.name)
+        inner, place = replace(inner, paired=True), path.with_name(f"{path.name}.zip")
+    elif folder := unpack(path):
+        try:
+            inner, place = _find(folder, depth + 1), path
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), str(path))) from error
+    else:
+        return _with_files_beside(path, path)
+    return inner if inner.statistics or inner.config else _with_files_beside(inner.model, place)
+
+
+def _with_files_beside(model: Path, place: Path) -> Found:
     # RL Zoo keeps the settings in a subfolder named after the environment; the Hub, beside it.
-    subfolders = [config.parent for config in sorted(file.parent.glob("*/config.yml"))]
-    named = [folder for folder in subfolders if (file.parent / f"{folder.name}.zip").exists()]
-    own = [folder for folder in named if folder.name == file.stem]
-    is_zoo_extra = file.stem == "best_model" or file.stem.startswith("rl_model_")
-    folders = [*(own or (subfolders if is_zoo_extra and len(subfolders) == 1 else [])), file.parent]
+    subfolders = [config.parent for config in sorted(place.parent.glob("*/config.yml"))]
+    own = [folder for folder in subfolders if folder.name == place.stem]
+    is_zoo_extra = place.stem == "best_model" or place.stem.startswith("rl_model_")
+    own = own or (subfolders if is_zoo_extra and len(subfolders) == 1 else [])
     # CheckpointCallback writes PREFIX_vecnormalize_N_steps.pkl beside PREFIX_N_steps.zip.
-    paired = file.with_name(
-        re.sub(r"(_\d+_steps)?$", r"_vecnormalize\1", file.stem, count=1) + ".pkl"
-    )
-    candidates = [paired, *(folder / name for folder in folders for name in _STATISTICS)]
-    found = next((candidate for candidate in candidates if candidate.is_file()), None)
-    if found is None and _declares_statistics(folders[0] / "config.yml"):
-        raise InputError(
-            f"{file} was trained with normalised observations, but "
-            f"{folders[0] / _STATISTICS[0]} is missing; put it back, or the teacher answers wrongly"
-        )
-    return file, found
+    stem = re.sub(r"(_\d+_steps)?$", r"_vecnormalize\1", place.stem, count=1)
+    paired = [place.with_name(f"{stem}.pkl"), *(f / n for f in own for n in STATISTICS_NAMES)]
+    shared = [place.with_name(name) for name in STATISTICS_NAMES]
+    statistics = next((file for file in paired + shared if file.is_file()), None)
+    # A config beside several checkpoints may describe any of them.
+    homes = own or ([place.parent] if len(checkpoints_in(place.parent)) <= 1 else [])
+    config = next((home / "config.yml" for home in homes if (home / "config.yml").is_file()), None)
+    return Found(model, statistics, statistics in paired, config)
 
 
 def _model_in(folder: Path) -> Path:
-    zips = [file for file in sorted(folder.glob("*.zip")) if file.name not in _NOT_MODELS]
+    zips = checkpoints_in(folder)
+    subfolders = [path for path in folder.glob("[!._]*") if path.is_dir()]
     for preferred in (
         [file for file in zips if file.name == "model.zip"],
         [file for file in zips if file.name == "checkpoint.zip"],
         [file for file in zips if file.with_suffix("").is_dir()],
         [file for file in zips if file.name == "best_model.zip"],
-        zips,
+        zips or [path for path in subfolders if is_unzipped(path)] or subfolders,
     ):
         if len(preferred) == 1:
             return preferred[0]
@@ -63,47 +123,31 @@ def _model_in(folder: Path) -> Path:
     raise InputError(f"{folder} holds {problem}; name the file")
 
 
-def _declares_statistics(config: Path) -> bool:
-    """Whether there is an RL Zoo config that normalises observations."""
-    if not config.is_file():
-        return False
-    if config.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{config} is oversized: it may have at most 1 MB")
-    try:
-        # Nodes only: the file's Python tags are never constructed.
-        root = yaml.compose(config.read_bytes(), yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{config} is not valid YAML: {error}") from error
-    value = _entries(root).get("normalize")
-    if value is None:
-        return False
-    if isinstance(value, yaml.MappingNode):
-        value = _entries(value).get("norm_obs")
-    text = "true" if value is None or not isinstance(value.value, str) else value.value.lower()
-    return text not in ("false", "no", "null", "") and not re.search(r"norm_obs\W+false", text)
-
-
-def _entries(node: Any) -> dict[str, Any]:
-    """The items of a mapping, or of the list of pairs that an OrderedDict is dumped as."""
-    pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    if isinstance(node, yaml.SequenceNode) and node.value:
-        pairs = [item.value for item in node.value[0].value if isinstance(item, yaml.SequenceNode)]
-    return {p[0].value: p[1] for p in pairs if len(p) == 2 and isinstance(p[0].value, str)}
-
-
 def _download(spec: str) -> Path:
+    """`hf:owner/repo[/path/in/it][@revision]`, in the Hub's cache."""
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
         raise InputError(f"{spec} needs huggingface_hub; install the `hub` extra") from error
-    repository, _, revision = spec.removeprefix("hf:").partition("@")
+    address, _, revision = spec.removeprefix("hf:").partition("@")
+    names = address.strip("/").split("/")
+    repository, inside = "/".join(names[:2]), "/".join(names[2:])
+    stem = glob.escape(inside.removesuffix(".zip"))
+    models = [f"{stem}.zip", f"{stem}/*.zip"] if inside else ["*.zip"]
     try:
         folder = snapshot_download(
             repository,
             revision=revision or None,
-            allow_patterns=["*.zip", "*normalize.pkl", "*config.yml"],
+            allow_patterns=[*models, "*normalize*.pkl", "*config.yml"],
             ignore_patterns=list(_NOT_MODELS),
         )
     except Exception as error:
         raise InputError(f"cannot fetch {spec}: {str(error).splitlines()[0]}") from error
-    return Path(folder)
+    path = resolve(Path(folder, inside))
+    if not path.exists():
+        raise InputError(f"{spec}: the repository has no {inside}")
+    try:
+        return _model_in(path) if path.is_dir() else path
+    except InputError as error:
+        cause = str(error).replace(str(path), spec)
+        raise InputError(f"{cause}, as in hf:{repository}/FILE.zip") from error

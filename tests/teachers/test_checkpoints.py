@@ -5,30 +5,39 @@ import random
 import shutil
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
-from stable_baselines3 import A2C, DQN, PPO
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_atari_env
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from active_il import QueryDQN, load_teacher, make_env
 from active_il.envs.observations import from_leaves, leaves, take
 from active_il.errors import InputError
-from active_il.experiments.scoring import score_beside_random
+from active_il.teachers.checkpoints import fingerprint, load_checkpoint
 from tests.toys import BOMB, QUICK, Bomb, Chain, Counter, Signals
 
-SMALL = {DQN: {"buffer_size": 10}, QRDQN: {"buffer_size": 10}}
+SMALL = {kind: {"buffer_size": 10} for kind in (DQN, QRDQN, SAC, TD3, DDPG, TQC, CrossQ)}
 
 
-def made(kind, policy, env, **network):
+def answers(source, env, obs, **options):
+    env = gym.make(env) if isinstance(env, str) else env
+    return load_checkpoint(source, "teacher", env, **options).act(obs, None)
+
+
+def made(kind, policy, env, sde=False, **network):
     """An agent with weights wild enough that its actions vary."""
-    model = kind(policy, env, policy_kwargs=network, seed=0, **SMALL.get(kind, {}))
+    settings = SMALL.get(kind, {}) | ({"use_sde": True} if sde else {})
+    model = kind(policy, env, policy_kwargs=network, seed=0, **settings)
     for name, parameter in model.policy.named_parameters():
         if "features_extractor" not in name:
             torch.nn.init.normal_(parameter, std=0.01 if "bias" in name else 1)
@@ -53,6 +62,13 @@ def with_observations(space):
     env = Counter()
     env.observation_space = space
     return env
+
+
+def mean_return(source, task, episodes):
+    env = make_env(task, n_envs=min(episodes, 10), seed=0)
+    teacher = load_checkpoint(source, "teacher", env)
+    player = SimpleNamespace(predict=lambda obs, **_: (teacher.act(obs, None), None))
+    return evaluate_policy(player, env, episodes, warn=False)[0]
 
 
 class Custom(FlattenExtractor):
@@ -103,10 +119,8 @@ def test_cnns_saved_under_sb3s_atari_wrappers(kind):
         [*frames, *(255 - frame for frame in frames), samples(theirs.observation_space)]
     )
     expected = model.predict(frames, deterministic=True)[0]
-    assert np.array_equal(load_teacher("agent.zip", theirs).act(frames, None), expected)
-    assert np.array_equal(
-        load_teacher("agent.zip", ours).act(np.moveaxis(frames, 3, 1), None), expected
-    )
+    assert np.array_equal(answers("agent.zip", theirs, frames), expected)
+    assert np.array_equal(answers("agent.zip", ours, np.moveaxis(frames, 3, 1)), expected)
     with pytest.raises(InputError, match=r"\(4, 84, 84\).*\(2, 84, 84\)"):
         load_teacher("agent.zip", make_env("pong", stack_num=2))
     with pytest.raises(InputError, match=r"6 actions.* has 4"):
@@ -123,8 +137,13 @@ def test_cnns_saved_under_sb3s_atari_wrappers(kind):
     ],
 )
 def test_zoo_agents_reach_their_published_returns(zoo, agent, published):
-    scores, _ = score_beside_random(f"{zoo}/{agent}_1", agent.split("/")[1], 30, 0, {}, None)
-    assert np.mean(scores) == pytest.approx(published, abs=8)
+    score = mean_return(f"{zoo}/{agent}_1", agent.split("/")[1], 30)
+    assert score == pytest.approx(published, abs=8)
+
+
+@pytest.mark.parametrize("algorithm", ["sac", "ddpg", "ppo", "ars", "tqc"])
+def test_continuous_zoo_agents_swing_the_pendulum_up(zoo, algorithm):
+    assert mean_return(f"{zoo}/{algorithm}/Pendulum-v1_1", "Pendulum-v1", 10) > -300
 
 
 def test_declared_statistics_must_be_there(zoo):
@@ -132,16 +151,19 @@ def test_declared_statistics_must_be_there(zoo):
     Path("copy/MountainCar-v0").mkdir(parents=True)
     for name in ("MountainCar-v0.zip", "MountainCar-v0/config.yml"):
         shutil.copyfile(source / name, Path("copy") / name)
+    env, state = gym.make("MountainCar-v0"), np.array([[-0.5, 0.03]])
     for spec in ("copy", "copy/MountainCar-v0.zip"):
         with pytest.raises(InputError, match=r"vecnormalize\.pkl is missing"):
-            load_teacher(spec, "MountainCar-v0")
+            answers(spec, env, state)
     shutil.copyfile(source / "MountainCar-v0.zip", "alone.zip")
     with pytest.raises(InputError, match="trained under VecNormalize"):
-        load_teacher("alone.zip", "MountainCar-v0")
+        answers("alone.zip", env, state)
     shutil.copyfile(source / "MountainCar-v0/vecnormalize.pkl", "vecnormalize.pkl")
     shutil.copyfile(zoo / "ppo/CartPole-v1_1/CartPole-v1.zip", "neighbour.zip")
-    assert load_teacher("alone.zip", "MountainCar-v0")(np.array([-0.5, 0.03])) == 2
-    assert load_teacher("neighbour.zip", "cartpole")(np.array([0, 0, 0.1, 0.5])) == 1
+    shutil.copyfile(zoo / "dqn/MountainCar-v0_1/MountainCar-v0.zip", "dqn.zip")
+    assert answers("alone.zip", env, state) == 2
+    assert answers("neighbour.zip", "CartPole-v1", np.array([[0, 0, 0.1, 0.5]])) == 1
+    assert fingerprint("dqn.zip") == fingerprint(f"{zoo}/dqn/MountainCar-v0_1")
 
 
 @pytest.mark.parametrize("maker", [lambda: gym.make("Acrobot-v1"), lambda: Signals(36)])
@@ -160,7 +182,7 @@ def test_statistics_saved_by_todays_sb3_and_by_a_student(maker):
     ):
         expected = agent.predict(env.normalize_obs(obs), deterministic=True)[0]
         for source in sources:
-            assert np.array_equal(load_teacher(source, maker()).act(obs, None), expected)
+            assert np.array_equal(answers(source, maker(), obs), expected)
 
 
 def test_the_hub_through_a_local_cache(monkeypatch, tmp_path):
@@ -174,8 +196,15 @@ def test_the_hub_through_a_local_cache(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     obs = samples(model.observation_space)
-    answers = load_teacher("hf:someone/agent", "cartpole").act(obs, None)
-    assert np.array_equal(answers, model.predict(obs, deterministic=True)[0])
+    expected = model.predict(obs, deterministic=True)[0]
+    assert np.array_equal(answers("hf:someone/agent", "CartPole-v1", obs), expected)
+    shutil.copy("agent.zip", snapshot / "second.zip")
+    with pytest.raises(InputError, match=r"several.*hf:someone/agent/FILE\.zip"):
+        load_teacher("hf:someone/agent", "cartpole")
+    for spec in ("hf:someone/agent/second.zip", "hf:someone/agent/second@main"):
+        assert np.array_equal(answers(spec, "CartPole-v1", obs), expected)
+    with pytest.raises(InputError, match=r"has no third\.zip"):
+        load_teacher("hf:someone/agent/third.zip", "cartpole")
     with pytest.raises(InputError, match="cannot fetch"):
         load_teacher("hf:someone/else", "cartpole")
 
@@ -218,7 +247,7 @@ def test_no_planted_pickle_runs():
     Path("config.yml").write_text("!!python/object/apply:os.system [touch marker]")
     Path("vecnormalize.pkl").write_bytes(BOMB)
     with pytest.raises(InputError, match="no VecNormalize"):
-        load_teacher("agent.zip", "cartpole")
+        answers("agent.zip", "CartPole-v1", np.zeros((1, 4)))
     assert not Path("marker").exists()
 
 
@@ -234,8 +263,13 @@ def test_what_cannot_be_rebuilt_says_what_to_do():
     with pytest.raises(InputError, match="feed-forward"):
         load_teacher("agent.zip", "cartpole")
     made(PPO, "MlpPolicy", "Pendulum-v1")
-    with pytest.raises(InputError, match="must be Discrete"):
-        load_teacher("agent.zip", "cartpole")
+    with pytest.raises(InputError, match=r"actions Box.*has Discrete"):
+        answers("agent.zip", "CartPole-v1", None)
+    with pytest.raises(InputError, match=r"Box\(-2.*Box\(-1"):
+        answers("agent.zip", gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), -1, 1), None)
+    made(PPO, "MlpPolicy", TimeFeatureWrapper(gym.make("Pendulum-v1")))
+    with pytest.raises(InputError, match="wrappers:TimeFeatureWrapper"):
+        answers("agent.zip", "Pendulum-v1", None)
 
 
 def test_truncated_oversized_and_foreign_files():
@@ -258,7 +292,137 @@ def test_truncated_oversized_and_foreign_files():
 
 @pytest.mark.parametrize(("name", "least"), [("cartpole", 500), ("pong", 19)])
 def test_the_bundled_teachers(name, least):
-    assert np.mean(score_beside_random(name, name, 4, 0, {}, None)[0]) >= least
+    assert mean_return(name, name, 4) >= least
     assert (
         Path(__file__).parents[2] / f"active_il/teachers/bundled/{name}.zip"
     ).stat().st_size < 2e6
+
+
+@pytest.mark.parametrize(
+    ("kind", "policy", "network"),
+    [
+        *[(kind, "MlpPolicy", {}) for kind in (PPO, A2C, TRPO, ARS)],
+        *[(kind, "MlpPolicy", {"net_arch": [8, 8]}) for kind in (SAC, TD3, DDPG, TQC, CrossQ)],
+        *[(kind, "MlpPolicy", {"sde": True, "net_arch": [8]}) for kind in (SAC, CrossQ, PPO)],
+        (TQC, "MlpPolicy", {"sde": True, "clip_mean": 0.5, "net_arch": []}),
+        (SAC, "MlpPolicy", {"sde": True, "clip_mean": 0.0, "net_arch": [8]}),
+        (PPO, "MlpPolicy", {"sde": True, "squash_output": True}),
+        (CrossQ, "MlpPolicy", {"batch_norm": False, "net_arch": [8]}),
+        (ARS, "MlpPolicy", {"squash_output": False}),
+        (ARS, "LinearPolicy", {}),
+        (ARS, "LinearPolicy", {"squash_output": True, "with_bias": True}),
+        (SAC, "MultiInputPolicy", {"net_arch": [8], "share_features_extractor": True}),
+    ],
+)
+def test_continuous_files_and_models_give_sb3s_own_actions(kind, policy, network):
+    env = Signals(36) if policy == "MultiInputPolicy" else gym.make("Acrobot-v1").unwrapped
+    env.action_space = spaces.Box(np.float32([-9, 0]), np.float32([5, 30]))
+    model, obs = made(kind, policy, env, **network), samples(env.observation_space)
+    for name, buffer in model.policy.named_buffers():
+        if ".ra_" in name:
+            buffer.uniform_(0.5, 2)
+    for parameter in model.policy.parameters():
+        parameter.data *= 0.4  # or every action would lie on a bound
+    model.save("agent")
+    expected = model.predict(obs, deterministic=True)[0]
+    assert len(np.unique(expected)) > 10
+    for source in ("agent.zip", model):
+        actions = answers(source, env, obs)
+        assert actions == pytest.approx(expected, abs=1e-4)
+        assert all(action in env.action_space for action in actions)
+
+
+def zip_as(name, members, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(name, "w", compression) as archive:
+        for member, content in members.items():
+            archive.writestr(member, content)
+    return name
+
+
+def test_checkpoints_as_people_pass_them_on():
+    env = VecNormalize(DummyVecEnv([lambda: gym.make("Acrobot-v1")]))
+    env.reset()
+    model = made(PPO, "MlpPolicy", env, net_arch=[8])
+    env.save("statistics")
+    bare, normalized = fingerprint("agent.zip"), fingerprint("agent.zip", "statistics")
+    assert bare != normalized == load_checkpoint(model, "live", env).identity
+    with zipfile.ZipFile("agent.zip") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+        archive.extractall("unzipped")
+    torch.save({f"_orig_mod.{k}": v for k, v in model.policy.state_dict().items()}, "weights")
+    whole, statistics = Path("agent.zip").read_bytes(), Path("statistics").read_bytes()
+    mac = {f"{top}{name}": data for name, data in parts.items() for top in ("a/", "__MACOSX/a/._")}
+    for spec in (
+        "unzipped",
+        zip_as("mac.zip", mac),
+        zip_as("windows.zip", {f"a\\{name}": data for name, data in parts.items()}),
+        zip_as("lzma.zip", parts, zipfile.ZIP_LZMA),
+        zip_as("twice.zip", {"agent.zip": whole, "._agent.zip": ""}),
+        zip_as("run.zip", {"runs/a/model.zip": whole, "runs/a/checkpoint.zip": ""}),
+        zip_as("compiled.zip", parts | {"policy.pth": Path("weights").read_bytes()}),
+    ):
+        assert fingerprint(spec) == bare, spec
+    zoo = {"E.zip": whole, "E/vecnormalize.pkl": statistics, "E/config.yml": "normalize: true"}
+    assert fingerprint(zip_as("zoo.zip", {f"E_1/{k}": v for k, v in zoo.items()})) == normalized
+    assert fingerprint(zip_as("in.zip", parts | {"vecnormalize.pkl": statistics})) == normalized
+    with pytest.raises(InputError, match=r"^two\.zip holds several"):
+        fingerprint(zip_as("two.zip", {"a.zip": whole, "b.zip": whole}))
+
+
+def test_a_folder_of_checkpoints_comes_before_a_zip_of_its_name():
+    Path("r").mkdir()
+    for seed, name in enumerate(["r.zip", "r/model.zip", "plots.zip"]):
+        PPO("MlpPolicy", "CartPole-v1", seed=seed).save(name)
+    Path("plots").mkdir()
+    assert fingerprint("r") == fingerprint("r/model.zip") != fingerprint("r.zip")
+    assert fingerprint("plots") == fingerprint("plots.zip")
+
+
+def test_frames_reach_a_teacher_at_its_own_scale():
+    def frames(low, high, dtype):
+        return with_observations(spaces.Box(low, high, (36, 36, 3), dtype))
+
+    in_bytes, in_floats = frames(0, 255, np.uint8), frames(0, 1, np.float32)
+    obs = samples(in_bytes.observation_space) // np.arange(1, 41, dtype=np.uint8).reshape(
+        -1, 1, 1, 1
+    )
+    for own, seen in ((in_bytes, obs), (in_floats, obs / np.float32(255))):
+        own.action_space = spaces.Box(-1e6, 1e6)
+        expected = made(PPO, "MlpPolicy", own).predict(seen, deterministic=True)[0]
+        for env, given in (
+            (in_bytes, obs),
+            (in_floats, obs / np.float32(255)),
+            (frames(-1, 1, np.float64), obs / 127.5 - 1),
+            (frames(0, 255, np.float32), obs.astype("f")),
+        ):
+            env.action_space = own.action_space
+            assert answers("agent.zip", env, given) == pytest.approx(expected, abs=1e-2)
+    made(PPO, "MlpPolicy", frames(0, 255, np.uint8))
+    with pytest.raises(InputError, match=r"uint8 from 0 to 255 are needed and float32 from -inf"):
+        answers("agent.zip", frames(-np.inf, np.inf, np.float32), None)
+
+
+def test_a_view_takes_the_place_of_the_students_observations():
+    model, env = made(PPO, "MlpPolicy", "CartPole-v1"), gym.make("CartPole-v1")
+    states, env.observation_space = samples(model.observation_space), spaces.Discrete(3)
+    expected = model.predict(states, deterministic=True)[0]
+    assert np.array_equal(answers("agent.zip", env, states, view=(0.0, 0, 0, 0)), expected)
+    with pytest.raises(InputError, match=r"\(4,\) are needed and \(2,\)"):
+        answers("agent.zip", env, states, view=np.zeros(2))
+
+
+def test_a_live_teacher_may_view_its_images():
+    class Viewing(BaseFeaturesExtractor):
+        def __init__(self, space):
+            super().__init__(space, 2 * 34 * 34)
+            self.convolution = torch.nn.Conv2d(3, 2, 3)
+
+        def forward(self, images):
+            return self.convolution(images).view(len(images), -1)
+
+    env = with_observations(spaces.Box(0, 255, (36, 36, 3), np.uint8))
+    model = made(PPO, "CnnPolicy", env, features_extractor_class=Viewing)
+    obs = samples(env.observation_space)
+    chosen = answers(model, env, obs) - env.action_space.start
+    expected = model.predict(np.moveaxis(obs, 3, 1).copy(), deterministic=True)[0]
+    assert np.array_equal(chosen, expected)
