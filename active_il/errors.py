@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -15,7 +16,18 @@ class InputError(ValueError):
 
 
 class TeacherError(RuntimeError):
-    """A teacher raised, or gave an answer that is no action."""
+    """A teacher raised, or gave an answer that is no action.
+
+    :param brief: what the advice log keeps, if not the message: an exception's text may hold a key
+    """
+
+    def __init__(self, message: str, brief: str | None = None) -> None:
+        super().__init__(message)
+        self.brief = brief or message
+
+
+class RemoteError(Exception):
+    """The name and the text of an exception in another process."""
 
 
 class TeacherLeft(Exception):
@@ -39,10 +51,11 @@ def teacher_errors(name: str) -> Iterator[None]:
     """Put the teacher's name on whatever it raises."""
     try:
         yield
-    except TeacherLeft:
+    except (TeacherLeft, NotAsked, TeacherError):
         raise
     except Exception as error:
-        raise TeacherError(f"teacher {name!r} raised {type(error).__name__}: {error}") from error
+        kind, text = error.args if isinstance(error, RemoteError) else (type(error).__name__, error)
+        raise TeacherError(f"teacher {name!r} raised {kind}: {text}", kind) from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
@@ -64,6 +77,13 @@ def check_number(
     bounds = f" from {low:,} to {high:,}" if high < math.inf else f" of at least {low:,}"
     kind = "a whole number" if whole else "a number"
     raise InputError(f"{name} must be {kind}{bounds if low > -math.inf else ''}, not {value!r}")
+
+
+def whole_number(name: str, value: Any, low: float = 0, high: float = math.inf) -> int:
+    """A count as people write it: 100, 1e2 or a NumPy integer."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    check_number(name, value, low, high, whole=True)
+    return int(value)
 
 
 def check_memory(what: str, n_bytes: int, fix: str) -> None:
@@ -92,3 +112,8 @@ def _memory_limits() -> Iterator[Path]:
         if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers):
             group = Path(path.lstrip("/"))
             yield from (CGROUPS / controllers / part / name for part in (group, *group.parents))
+
+
+def as_list(value: Any) -> list[Any]:
+    """An argument that may be one thing, several or None."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -90,3 +90,9 @@ def space_from_data(data: dict[str, Any]) -> spaces.Space:
 
 def _bound(bound: np.ndarray) -> Any:
     return bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist()
+
+
+def is_finite(obs: Obs) -> bool:
+    """Whether every number is one that float32 can hold."""
+    floats = (array for array in map(np.asarray, leaves(obs).values()) if array.dtype.kind == "f")
+    return all(float(np.abs(array).max(initial=0)) < 3e38 for array in floats)

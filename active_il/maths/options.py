@@ -29,7 +29,7 @@ def walk_windows(
     rewards: np.ndarray,
     flags: np.ndarray,
     rows: np.ndarray,
-    lanes: np.ndarray,
+    envs: np.ndarray,
     newest: int,
     n_steps: int,
     gamma: float,
@@ -39,17 +39,17 @@ def walk_windows(
     last_rows, running = np.empty(count, np.int64), np.ones(count, np.bool_)
     returns, discounts, advised = np.zeros(count), np.ones(count), np.zeros(count)
     for i in range(count):
-        row, lane = rows[i], lanes[i]
+        row, env = rows[i], envs[i]
         for step in range(n_steps):
-            returns[i] += discounts[i] * rewards[row, lane]
+            returns[i] += discounts[i] * rewards[row, env]
             advised[i] += discounts[i] * running[i]
-            discounts[i] *= 0.0 if flags[row, lane] & TERMINATED else gamma
+            discounts[i] *= 0.0 if flags[row, env] & TERMINATED else gamma
             after = (row + 1) % len(rewards)
             at_end = step == n_steps - 1 or row == newest or discounts[i] == 0.0
-            if at_end or not flags[after, lane] & LINKED:
+            if at_end or not flags[after, env] & LINKED:
                 break
             row = after
-            running[i] = running[i] and flags[row, lane] & CONTINUED != 0
+            running[i] = running[i] and flags[row, env] & CONTINUED != 0
         last_rows[i] = row
     return last_rows, returns, discounts, advised, running
 

@@ -22,17 +22,20 @@ from active_il.networks.tensors import in_usual_layout, to_tensors
 class OptionNetwork(QNetwork):
     """Q-values: a column for each primitive action, then one for each query option.
 
-    The layers work in multiples of `unit`, the scale of the rewards; calling the network gives
-    values in the environment's own reward. With `anchored`, an option's value is learned as its
+    With `scaled`, the layers work in multiples of `reward_scale`; calling the network gives values
+    in the environment's own reward. With `anchored`, an option's value is learned as its
     difference from the best action's, and its loss leaves the shared layers alone.
     """
 
+    reward_scale: torch.Tensor
+
     def __init__(
-        self, *, n_options: int, dueling: bool, layer_norm: bool, anchored: bool, **kwargs: Any
+        self, *, n_options: int, dueling: bool, layer_norm: bool, anchored: bool, scaled: bool, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.n_actions = int(self.action_space.n)
-        self.unit, self.anchored = 1.0, anchored
+        self.anchored = anchored
+        self.register_buffer("reward_scale", torch.tensor(1.0, dtype=torch.float64), scaled)
         if layer_norm:
             sizes = (self.features_dim, self.n_actions, self.net_arch, self.activation_fn)
             self.q_net = nn.Sequential(*create_mlp(*sizes, post_linear_modules=[nn.LayerNorm]))
@@ -71,7 +74,7 @@ class OptionNetwork(QNetwork):
         return x
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
-        """Q-values in multiples of `unit`."""
+        """Q-values in multiples of the reward scale."""
         q = self._layers[-1].forward(features)
         base = None
         if self.value is not None:
@@ -86,7 +89,16 @@ class OptionNetwork(QNetwork):
         return torch.cat([q, asking], dim=1)
 
     def forward(self, obs: Obs) -> torch.Tensor:
-        return self.values(self.features(obs)) * self.unit
+        return self.values(self.features(obs)) * self.reward_scale.float()
+
+    @property
+    def scale(self) -> float:
+        return self.reward_scale.item()
+
+    def output_weights(self) -> list[torch.Tensor]:
+        """The weights that Q is proportional to."""
+        layers = [layer for layer in (self._layers[-1], self.value, self.options) if layer]
+        return [weight for layer in layers for weight in layer.parameters()]
 
     @torch.no_grad()
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -39,3 +40,9 @@ def tuned_for(network: nn.Module | None) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(was_flushing)
         torch.set_num_threads(threads)
+
+
+@cache
+def has_fast_bfloat16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -12,9 +12,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from active_il.errors import InputError
-from active_il.storage.archive import Source, read_archive
-
-MODEL_KIND, MODEL_VERSION = "model", 1
+from active_il.storage.archive import Source
+from active_il.storage.models import MODEL_KIND, MODEL_VERSION, read_model_file  # noqa: F401
 
 # The only places where a stored name becomes a class, and what that class must be.
 _CLASS_SLOTS: dict[str, type] = {
@@ -26,23 +25,26 @@ _CLASS_SLOTS: dict[str, type] = {
 
 
 def read_model(path: Source, learner: str) -> dict[str, Any]:
-    state = read_archive(path, MODEL_KIND, MODEL_VERSION)
+    state = read_model_file(path)
     if state.get("learner") != learner:
         raise InputError(f"{path} holds a model of {state.get('learner')}; load it with that class")
     return state
 
 
 def to_data(value: Any) -> Any:
-    """Tensors as arrays and classes as names, through dicts and lists."""
+    """Tensors as arrays, and classes and other objects as names, through dicts and lists."""
     if isinstance(value, torch.Tensor):
         return value.detach().cpu().numpy()
-    if isinstance(value, type):
-        return {"__class__": f"{value.__module__}:{value.__qualname__}"}
     if isinstance(value, Mapping):
         return {str(key): to_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_data(item) for item in value]
-    return value
+    is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
+    if is_array or isinstance(value, int | float | str | None):
+        return value
+    # `resolve_classes` finds a class again, and asks the user for anything else.
+    kind = value if isinstance(value, type) else type(value)
+    return {"__class__": f"{kind.__module__}:{kind.__qualname__}" + "()" * (kind is not value)}
 
 
 def to_state_dict(data: Any) -> Any:
@@ -54,8 +56,22 @@ def to_state_dict(data: Any) -> Any:
     return data
 
 
-def resolve_classes(data: Mapping[str, Any], name: object, slot: str = "") -> Any:
+def load_weights(network: nn.Module, weights: dict[str, torch.Tensor], places: list[int]) -> None:
+    """Load a network's weights. Row i of the stored option head goes to row `places[i]`, or with
+    -1 nowhere; the other rows, and the reward scale if none is given, stay as they are."""
+    own = network.state_dict()
+    kept = {key: own[key].clone() for key in own if key.startswith(("options.", "reward_scale"))}
+    for key in (key for key in kept if key in weights and key != "reward_scale"):
+        for row, place in zip(weights[key], places, strict=False):
+            if place >= 0:
+                kept[key][place] = row
+    network.load_state_dict(kept | {k: v for k, v in weights.items() if not k.startswith("options.")})
+
+
+def resolve_classes(data: Any, name: object, slot: str = "") -> Any:
     """Undoes `to_data` for policy arguments, with classes that the program has imported itself."""
+    if isinstance(data, list):
+        return [resolve_classes(item, name, slot) for item in data]
     if not isinstance(data, dict):
         return data
     if "__class__" not in data:

@@ -36,16 +36,17 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def check_format(header: Any, kind: str, version: int, name: object) -> None:
-    """Refuse a file of another kind, or one from a later release."""
+def check_format(header: Any, kind: str, version: int, name: object) -> int:
+    """The file's version. Refuses a file of another kind, or one from a later release."""
     found = header.get("format") if isinstance(header, dict) else None
     if found != kind:
         raise InputError(f"{name} is not an active_il {kind} file (its format is {found!r})")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise InputError(
             f"{name} has {kind} format version {header.get('version')!r} and this release reads "
-            f"version {version}; upgrade active_il"
+            f"up to version {version}; upgrade active_il"
         )
+    return int(header["version"])
 
 
 def write_archive(target: Source, kind: str, version: int, state: Mapping[str, Any]) -> None:
@@ -54,7 +55,7 @@ def write_archive(target: Source, kind: str, version: int, state: Mapping[str, A
     As in SB3, a path with no suffix gets `.zip`, and missing folders are made.
     """
     if isinstance(target, str | os.PathLike):
-        path = Path(target) if Path(target).suffix else Path(f"{target}.zip")
+        path = Path(target if Path(target).suffix else f"{target}.zip").expanduser()
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             return write_archive(file, kind, version, state)
@@ -74,7 +75,7 @@ def write_archive(target: Source, kind: str, version: int, state: Mapping[str, A
                 stream.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
             return {"__array__": member, "dtype": value.dtype.str, "shape": value.shape}
 
-        manifest = json.dumps({"format": kind, "version": version, **state}, default=store)
+        manifest = json.dumps({**state, "format": kind, "version": version}, default=store)
         archive.writestr(MANIFEST, manifest, zipfile.ZIP_DEFLATED)
 
 
@@ -112,8 +113,9 @@ def read_archive(
 
 def with_zip_suffix(path: str | os.PathLike[str]) -> Path:
     """The file that `path` means: SB3 lets users leave `.zip` out."""
+    path = Path(path).expanduser()
     longer = Path(f"{path}.zip")
-    return longer if not Path(path).is_file() and longer.is_file() else Path(path)
+    return longer if not path.is_file() and longer.is_file() else path
 
 
 def _unpack(archive: zipfile.ZipFile, value: Any) -> Any:

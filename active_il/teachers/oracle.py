@@ -2,22 +2,28 @@
 
 from typing import Any
 
-from active_il.envs.make import call_method, has_attribute
-from active_il.errors import InputError
-from active_il.teachers.teacher import Advisor, Request
+from active_il.envs.attributes import call_method, has_attribute
+from active_il.errors import InputError, NotAsked
+from active_il.teachers.teacher import Question, Source
 
 
-def oracle_advisor(env: Any) -> Advisor:
-    """Leads to a request's target, and otherwise to the goal. It reads the environment itself."""
-    if not has_attribute(env, "route"):
-        raise InputError(
-            "the oracle knows only the gridworld, Frogger and other subclasses of "
-            "active_il.envs.world.World; give a checkpoint or a function as the teacher"
-        )
+class Oracle(Source):
+    """Leads to a demonstration's target, and otherwise to the goal."""
 
-    def look(request: Request) -> int | None:
-        action = call_method(env, "route", request.target, index=request.env)[0]
-        # Outside a demonstration an answer is owed, even where every action loses.
-        return 0 if action is None and request.reason is None else action
+    name = identity = "oracle"
+    free = uses_env = reads_env = True
 
-    return Advisor.looking("oracle", look)
+    def __init__(self, env: Any) -> None:
+        if not has_attribute(env, "route"):
+            raise InputError(
+                "the oracle knows only the gridworld, Frogger and other subclasses of "
+                "active_il.envs.world.World; give a checkpoint or a function as the teacher"
+            )
+        self._env = env
+
+    def answer(self, question: Question) -> int:
+        wanted = question.demonstration
+        action = call_method(self._env, "route", wanted and wanted.target, index=question.env_index)
+        if action[0] is None and wanted is not None:
+            raise NotAsked  # a target that cannot be reached costs nothing
+        return action[0] or 0  # where every action loses, any will do

@@ -1,0 +1,1 @@
+"""Losses on answers, and how much the answers of each teacher weigh."""
