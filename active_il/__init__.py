@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from active_il.teachers.loading import load_teacher
     from active_il.teachers.teacher import Teacher
 
-__all__ = ["AskRule", "EfD", "QueryDQN", "Teacher", "load_teacher", "make_env", "make_gym_env", "read_advice"]
+__all__ = [
+    "AskRule",
+    "EfD",
+    "QueryDQN",
+    "Teacher",
+    "load_teacher",
+    "make_env",
+    "make_gym_env",
+    "read_advice",
+]
 
 # Imported on first use: torch takes seconds, and `active-il --help` must not wait for it.
 _HOMES = {

@@ -124,7 +124,9 @@ def _restore(contents: Contents, offset: int, kind: int, payload: bytes) -> None
         number, status, seconds = _ANSWER.unpack_from(payload)
         if (query := numbered(number)).status != Status.LOST:
             if _STATUSES[status] == Status.ANSWERED:
-                query.action = _action(np.frombuffer(payload, _dtype(space), -1, _ANSWER.size), space)
+                query.action = _action(
+                    np.frombuffer(payload, _dtype(space), -1, _ANSWER.size), space
+                )
             query.status, query.seconds, query.slot = _STATUSES[status], seconds, offset
     elif kind == NOTE:
         facts = json.loads(payload)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +21,8 @@ class LogFile:
         self.path = Path(path).expanduser().resolve()
         self.lock_path = self.path.with_name(f".{self.path.name}.lock")
         self._lock = FileLock(self.lock_path, timeout=0, thread_local=False)
+        # Given the offset and bytes of each write, for those who keep a copy elsewhere.
+        self.mirror: Callable[[int, bytes], None] | None = None
         self._stream: IO[bytes]
         self._left_as: tuple[int, int, int] | None = None
         self._synced = time.monotonic()
@@ -63,11 +66,15 @@ class LogFile:
         except OSError:
             self._stream.truncate(start)
             raise
+        if self.mirror is not None:
+            self.mirror(start, data)
         return start
 
     def overwrite(self, offset: int, data: bytes) -> None:
         self._stream.seek(offset)
         self._stream.write(data)
+        if self.mirror is not None:
+            self.mirror(offset, data)
         # A slow teacher is an expensive one, and each of its answers then survives a power cut.
         if time.monotonic() - self._synced > SYNC_SECONDS:
             self.sync()

@@ -100,7 +100,9 @@ class Ledger:
         as_they_are = earlier.observation_space == log.observation_space
 
         def repack(packed: bytes) -> bytes:
-            return packed if as_they_are else log.packer.pack(convert(earlier.packer.unpack(packed)))
+            return (
+                packed if as_they_are else log.packer.pack(convert(earlier.packer.unpack(packed)))
+            )
 
         def label(packed: bytes, action: Any) -> tuple[bytes, bytes]:
             return packed, np.asarray(action, np.float64).tobytes()

@@ -10,7 +10,7 @@ import threading
 import warnings
 import zipfile
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -47,14 +47,12 @@ class AdviceLog:
         self.charges: Counter[tuple[str, str, float]] = Counter()
         self.revision = 0
         self.mutex = threading.RLock()
-        self._file: LogFile | None = None
+        self.file: LogFile | None = None
         self._writers = 0
-        # Called once a question or an answer is in the file, for those who keep a copy elsewhere.
-        self.on_write: Callable[[], None] | None = None
         self.attach(path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"mutex": None, "_writers": 0, "on_write": None}
+        return vars(self) | {"mutex": None, "_writers": 0}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, mutex=threading.RLock())
@@ -82,7 +80,10 @@ class AdviceLog:
     def _read_folder(cls, folder: Path) -> "AdviceLog":
         """The log, with whatever it has lost that the folder's model still holds."""
         logs, errors = [], []
-        for name in (FILE_NAME, "model.zip" if (folder / "model.zip").exists() else "checkpoint.zip"):
+        for name in (
+            FILE_NAME,
+            "model.zip" if (folder / "model.zip").exists() else "checkpoint.zip",
+        ):
             try:
                 logs.append(cls.read(folder / name))
             except InputError as error:
@@ -107,21 +108,21 @@ class AdviceLog:
 
     @property
     def path(self) -> Path | None:
-        return self._file and self._file.path
+        return self.file and self.file.path
 
     def attach(self, path: str | os.PathLike[str] | None) -> None:
         """Keep the log in this file from now on. Each gains whatever only the other holds."""
         with self.mutex:
-            earlier, self._file = self._file, None if path is None else LogFile(path)
+            earlier, self.file = self.file, None if path is None else LogFile(path)
             if earlier is not None and self._writers:
                 earlier.close()
             try:
                 self._open()
             except BaseException:
-                self._file = None
+                self.file = None
                 raise
-            if self._file is not None and not self._writers:
-                self._file.close()
+            if self.file is not None and not self._writers:
+                self.file.close()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -135,8 +136,8 @@ class AdviceLog:
         finally:
             with self.mutex:
                 self._writers -= 1
-                if self._file is not None and not self._writers:
-                    self._file.close()
+                if self.file is not None and not self._writers:
+                    self.file.close()
 
     def add(self, query: Query) -> Query:
         with self.mutex, self.writing():
@@ -144,8 +145,6 @@ class AdviceLog:
             self._write(query)
             self.queries.append(query)
             self._count(query)
-            if self.on_write is not None and query.status == Status.PENDING:
-                self.on_write()
         return query
 
     def merge(self, other: "AdviceLog") -> None:
@@ -170,13 +169,11 @@ class AdviceLog:
                 if corrected:  # written anew, since the outcome followed another action
                     query.outcome = None
                     self._write(query)
-                elif self._file is not None and query.slot is not None:
+                elif self.file is not None and query.slot is not None:
                     answer = encoding.encode_answer(query, self.action_space)
-                    self._file.overwrite(query.slot, answer)
+                    self.file.overwrite(query.slot, answer)
                     if note := encoding.encode_note(query):
-                        self._file.append(note)
-                if self.on_write is not None:
-                    self.on_write()
+                        self.file.append(note)
 
     def add_outcome(
         self, query: Query, reward: float, terminated: bool, truncated: bool, next_obs: Any
@@ -185,14 +182,14 @@ class AdviceLog:
         packed = self.packer.pack(next_obs)
         with self.mutex, self.writing():
             query.outcome = Outcome(float(reward), bool(terminated), bool(truncated), packed)
-            if self._file is not None:
-                self._file.append(encoding.encode_outcome(query))
+            if self.file is not None:
+                self.file.append(encoding.encode_outcome(query))
 
     def sync(self) -> None:
         """Make what has been written survive a power cut."""
         with self.mutex:
-            if self._file is not None and self._writers:
-                self._file.sync()
+            if self.file is not None and self._writers:
+                self.file.sync()
 
     def episodes(self) -> list[list[Query]]:
         """The answers whose outcome is known, as runs of consecutive steps."""
@@ -208,12 +205,12 @@ class AdviceLog:
         return runs
 
     def _open(self) -> None:
-        if self._file is None or (data := self._file.open()) is None:
+        if self.file is None or (data := self.file.open()) is None:
             return
         try:
-            self._take_in(self._file, data)
+            self._take_in(self.file, data)
         except BaseException:
-            self._file.close(understood=False)
+            self.file.close(understood=False)
             raise
 
     def _take_in(self, file: LogFile, data: bytes) -> None:
@@ -272,9 +269,9 @@ class AdviceLog:
             self.answers.append(query)
 
     def _write(self, query: Query) -> None:
-        if self._file is not None:
+        if self.file is not None:
             parts = self._encode(query)
-            query.slot = self._file.append(b"".join(parts)) + len(parts[0])
+            query.slot = self.file.append(b"".join(parts)) + len(parts[0])
 
     def _encode(self, query: Query) -> tuple[bytes, ...]:
         asked = encoding.encode_question(query), encoding.encode_answer(query, self.action_space)

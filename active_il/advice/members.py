@@ -61,7 +61,9 @@ class Member:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Member":
         terms = Teacher(None, state["cost"], state["termination"], state["name"])
-        return cls(state["name"], state["identity"], state["cost"], terms, None, state.get("priced", True))
+        return cls(
+            state["name"], state["identity"], state["cost"], terms, None, state.get("priced", True)
+        )
 
 
 def load_members(

@@ -63,7 +63,14 @@ def from_minari(dataset_id: str) -> AdviceLog:
         ) from error
     except ImportError as error:
         raise InputError(f"the format of {name} needs another package: {error}") from error
-    except (OSError, ValueError, LookupError, AttributeError, AssertionError, TeacherError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        AttributeError,
+        AssertionError,
+        TeacherError,
+    ) as error:
         raise InputError(f"cannot read {name}: {error}") from error
 
 

@@ -36,7 +36,9 @@ class TeacherPool:
 
     def index_of(self, identity: str, name: str) -> int:
         """Which teacher made a stored query, or -1. A name counts where no identity matches."""
-        identities, names = ([getattr(t, key) for t in self.teachers] for key in ("identity", "name"))
+        identities, names = (
+            [getattr(t, key) for t in self.teachers] for key in ("identity", "name")
+        )
         if identity in identities:
             return identities.index(identity)
         return names.index(name) if name in names else -1
@@ -92,7 +94,9 @@ class TeacherPool:
         with deferred_signals([signal.SIGINT]), self.ledger.log.writing():
             if terms.background or (terms.workers > 1 and len(questions) > 1):
                 answers = self._ask_side_by_side(index, questions)
-            elif source and source.free and not (source.reads_env or terms.timeout or terms.retries):
+            elif (
+                source and source.free and not (source.reads_env or terms.timeout or terms.retries)
+            ):
                 opened = [pair for question in questions if (pair := self._open(index, question))]
                 answers = self._calls.at_once(teacher, opened)
             else:
@@ -121,7 +125,9 @@ class TeacherPool:
         """Show a step to those who watch."""
         for index, teacher in enumerate(self.teachers):
             if teacher.source is not None and teacher.source.watches:
-                budget = self.ledger.budget if teacher.terms.budget is None else teacher.terms.budget
+                budget = (
+                    self.ledger.budget if teacher.terms.budget is None else teacher.terms.budget
+                )
                 own = {"budget_left": self.remaining(index), "n_queries": self._spent(index)}
                 with _unless_left(teacher):
                     teacher.source.watch(progress._replace(budget=budget, **own))  # type: ignore[arg-type]
@@ -136,7 +142,7 @@ class TeacherPool:
         return wanted
 
     def record(self, record: Callable[..., None], step: int) -> None:
-        """Log the totals, the queries for each step since the last call, and each teacher's health."""
+        """Log the totals, the query rate since the last call, and each teacher's health."""
         n_queries = self.ledger.n_queries
         record("teacher/queries", n_queries)
         record("teacher/cost", self.ledger.total_cost)
@@ -190,7 +196,9 @@ class TeacherPool:
                 return None
             if not teacher.source.free:
                 self.ledger.keep_safe()
-            return self.ledger.charge(Query(teacher.name, teacher.identity, *facts, masked, False, packed))
+            return self.ledger.charge(
+                Query(teacher.name, teacher.identity, *facts, masked, False, packed)
+            )
 
     def _ask_side_by_side(self, index: int, questions: Sequence[Question]) -> list[Any]:
         terms, calls, running = self.teachers[index].terms, [], self._in_flight[index]

@@ -7,6 +7,7 @@ from active_il.advice.log import AdviceLog
 from active_il.advice.minari_io import from_minari
 from active_il.advice.records import Query, Status
 from active_il.errors import InputError, as_list
+from active_il.teachers.locate import resolve
 
 
 def read_advice(source: str | os.PathLike[str]) -> list[Query]:
@@ -21,11 +22,13 @@ def read_advice(source: str | os.PathLike[str]) -> list[Query]:
 
 def read_log(source: str | os.PathLike[str]) -> AdviceLog:
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"advice is a run folder, a log, a model file or minari:ID, not {source!r}")
+        raise InputError(
+            f"advice is a run folder, a log, a model file or minari:ID, not {source!r}"
+        )
     spec = os.fspath(source)
     if spec.startswith("minari:"):
         return from_minari(spec.removeprefix("minari:"))
-    return AdviceLog.read(spec)
+    return AdviceLog.read(resolve(spec))
 
 
 def read_logs(sources: Any) -> list[tuple[AdviceLog, str]]:

@@ -23,7 +23,10 @@ def new_pool(
     teachers: list[Member], env: Any, budget: int | None, advice: Any, advice_log: Any
 ) -> TeacherPool:
     """:param advice: earlier advice to start from, at no cost"""
-    ledger, earlier = Ledger(AdviceLog(env.observation_space, env.action_space), budget), read_logs(advice)
+    ledger, earlier = (
+        Ledger(AdviceLog(env.observation_space, env.action_space), budget),
+        read_logs(advice),
+    )
     for log, name in earlier:
         ledger.check_fit(log, name)
     ledger.log.attach(advice_log)
@@ -36,11 +39,16 @@ def pool_state(pool: TeacherPool, *, with_advice: bool = True) -> dict[str, Any]
     """Entries for the top level of a model's state."""
     log = pool.ledger.log
     with log.mutex:
-        state = {"teachers": [t.get_state() for t in pool.teachers], "ledger": pool.ledger.get_state()}
+        state = {
+            "teachers": [t.get_state() for t in pool.teachers],
+            "ledger": pool.ledger.get_state(),
+        }
         return state | ({"advice": np.frombuffer(log.to_bytes(), np.uint8)} if with_advice else {})
 
 
-def write_model(target: Source, state: dict[str, Any], pool: TeacherPool, *, with_advice: bool = True) -> None:
+def write_model(
+    target: Source, state: dict[str, Any], pool: TeacherPool, *, with_advice: bool = True
+) -> None:
     """Write a model's state with its pool's. Once that is on disk, no recovery file is needed."""
     n_answers = len(pool.ledger.log.answers)
     with pool.ledger.naming_recovery():

@@ -45,7 +45,9 @@ class Coverage(AskRule):
         """The features drift as the student learns."""
         self.known, rows = len(self._tools.answers), np.empty((0, width))
         if self.known:
-            chosen = self._tools.rng.choice(self.known, min(self.known, REFIT_SAMPLE), replace=False)
+            chosen = self._tools.rng.choice(
+                self.known, min(self.known, REFIT_SAMPLE), replace=False
+            )
             rows = self._features(chosen) * np.sqrt(self.known / len(chosen))
         self.inverse = gram_inverse(rows, RIDGE)
         self.refit_at = self.looks + min(20 + self.looks // 10, 1600)

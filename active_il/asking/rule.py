@@ -35,7 +35,9 @@ def load_rule(source: Any) -> AskRule:
         try:
             found = found()
         except TypeError as error:
-            raise InputError(f"method {source} takes arguments; name an instance: {error}") from error
+            raise InputError(
+                f"method {source} takes arguments; name an instance: {error}"
+            ) from error
     if not isinstance(found, AskRule):
         raise InputError(f"method {source!r} is neither a method's name nor an active_il.AskRule")
     try:

@@ -35,7 +35,12 @@ class DQNUpdate:
         rng: np.random.Generator,
         normalize: Callable[[Obs], Obs],
     ) -> None:
-        self.policy, self.method, self.settings, self.imitation = policy, method, settings, imitation
+        self.policy, self.method, self.settings, self.imitation = (
+            policy,
+            method,
+            settings,
+            imitation,
+        )
         self.rng, self.normalize, self.device = rng, normalize, policy.device
         self.half = settings.bfloat16 and self.device.type == "cpu" and has_fast_bfloat16()
         self.losses: dict[str, torch.Tensor] = {}
@@ -58,7 +63,9 @@ class DQNUpdate:
         if policy.has_modes:
             policy.set_training_mode(True)
         # The target network stands still meanwhile, so several batches are prepared at once.
-        for bulk in bulk_sizes(count, batch_size, answers.log.packer.n_bytes) * bool(n_steps + n_answers):
+        for bulk in bulk_sizes(count, batch_size, answers.log.packer.n_bytes) * bool(
+            n_steps + n_answers
+        ):
             parts, terms = [], {}
             if n_steps:
                 batch = replay.draw(bulk * n_steps, self.rng, self.settings.priority)
@@ -74,7 +81,10 @@ class DQNUpdate:
                 rows = take(obs, slice(i * size, (i + 1) * size))
                 with net.shifting(n_steps, self._draw_shift() if n_answers else (0, 0)):
                     q = net.values(net.features(rows, half=self.half))
-                losses = {name: term(q[own] if len(terms) > 1 else q, i) for name, (term, own) in terms.items()}
+                losses = {
+                    name: term(q[own] if len(terms) > 1 else q, i)
+                    for name, (term, own) in terms.items()
+                }
                 first, *others = losses.values()
                 descend(policy.optimizer, sum(others, first), max_grad_norm)
             self.losses = {name: loss.detach() for name, loss in losses.items()}
@@ -90,12 +100,19 @@ class DQNUpdate:
 
     def _td_term(self, batch: Batch, bulk: int, options: td.Options, replay: OptionReplay) -> Any:
         columns = *self.targets(batch, options), None if batch.masks.all() else batch.masks
-        targets, used, masks, weights = (by_update(x, bulk, self.device) for x in (*columns, batch.weights))
-        how: Any = {"action_gap": self.settings.action_gap, "anchored": self.method.options == "anchored"}
+        targets, used, masks, weights = (
+            by_update(x, bulk, self.device) for x in (*columns, batch.weights)
+        )
+        how: Any = {
+            "action_gap": self.settings.action_gap,
+            "anchored": self.method.options == "anchored",
+        }
 
         def loss(q: torch.Tensor, i: int) -> torch.Tensor:
             fixed = q.detach()
-            goal = td.final_targets(fixed, targets[i], used[i], masks[i], batch.masks.shape[1], **how)
+            goal = td.final_targets(
+                fixed, targets[i], used[i], masks[i], batch.masks.shape[1], **how
+            )
             if batch.weights is not None:
                 errors = (fixed - goal).abs().amax(dim=1).cpu().numpy()
                 replay.errors.flat[batch.indices.reshape(bulk, -1)[i]] = errors
@@ -106,7 +123,9 @@ class DQNUpdate:
     def _imitation_term(self, labels: Any, weights: np.ndarray, bulk: int) -> Any:
         settings, n_actions = self.imitation, self.policy.q_net.n_actions
         shares = (weights * settings.imitation_weight / settings.imitation_batch).astype(np.float32)
-        actions, masks, shares = (by_update(x, bulk, self.device) for x in (labels.actions, labels.masks, shares))
+        actions, masks, shares = (
+            by_update(x, bulk, self.device) for x in (labels.actions, labels.masks, shares)
+        )
 
         def loss(q: torch.Tensor, i: int) -> torch.Tensor:
             given = q[:, :n_actions], actions[i], masks[i]

@@ -79,29 +79,44 @@ class Learner(OffPolicyAlgorithm):
         if env is None or not given["_init_setup_model"]:
             return
         members = load_members(teachers, env, self._stated_cost, self.seed, str(self.device))
-        self.pool = new_pool(members, env, given["query_budget"], given["advice"], given["advice_log"])
+        self.pool = new_pool(
+            members, env, given["query_budget"], given["advice"], given["advice_log"]
+        )
         if self.recipe.warm_start and self.pool.budget_left == np.inf:
-            raise InputError(f"{self.method} records until its budget is spent; give a query_budget")
+            raise InputError(
+                f"{self.method} records until its budget is spent; give a query_budget"
+            )
         self.set_random_seed(self.seed)
         try:
             self._setup_model()
         except (TypeError, AssertionError) as error:
             raise InputError(f"policy_kwargs do not fit this environment: {error}") from error
         # A buffer that the user has enlarged is meant to be filled, so it must fit as a whole.
-        self.replay.check_fit(self.replay.buffer_size * (self.buffer_size > self.DEFAULTS["vectors"]["buffer_size"]))
+        self.replay.check_fit(
+            self.replay.buffer_size * (self.buffer_size > self.DEFAULTS["vectors"]["buffer_size"])
+        )
 
     @classmethod
     def setting_names(cls, method: Any = None) -> set[str]:
         """The keyword arguments beyond SB3's that a method reads; with None, that any does."""
         named = isinstance(method, str) and method in cls.METHODS
-        recipes = cls.METHODS.values() if method is None else [cls.METHODS[method] if named else OWN_RULE]
-        return {name for recipe in recipes for kind in cls._setting_kinds(recipe) for name in kind.names()}
+        recipes = (
+            cls.METHODS.values() if method is None else [cls.METHODS[method] if named else OWN_RULE]
+        )
+        return {
+            name
+            for recipe in recipes
+            for kind in cls._setting_kinds(recipe)
+            for name in kind.names()
+        }
 
     def settings(self) -> dict[str, Any]:
         """SB3's arguments and the other settings as they stand, with each default filled in."""
         values = {name: getattr(self, name) for name in self.DEFAULTS["vectors"]}
         frequency: Any = self.train_freq
-        count, unit = frequency if isinstance(frequency[1], str) else (frequency[0], frequency[1].value)
+        count, unit = (
+            frequency if isinstance(frequency[1], str) else (frequency[0], frequency[1].value)
+        )
         values["train_freq"] = count if unit == "step" else [count, unit]
         for part in self._settings.values():
             values |= vars(part)
@@ -174,7 +189,9 @@ class Learner(OffPolicyAlgorithm):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_logger"} | {"_custom_logger": False}
+        return {key: value for key, value in vars(self).items() if key != "_logger"} | {
+            "_custom_logger": False
+        }
 
     @classmethod
     def _wrap_env(  # type: ignore[override]
@@ -246,19 +263,27 @@ class Learner(OffPolicyAlgorithm):
         arguments.check_settings(settings, self.setting_names(self.method), known, self.method)
         images = env is not None and has_images(env.observation_space)
         defaults = self.DEFAULTS["images" if images else "vectors"]
-        values = defaults | {"clip_rewards": env is not None and is_atari(env)} | self.recipe.defaults
+        values = (
+            defaults | {"clip_rewards": env is not None and is_atari(env)} | self.recipe.defaults
+        )
         if given["learning_rate"] is not None:  # a rate that is given is meant as it stands
             values["rate_boost"] = 1.0
         values |= {name: given[name] for name in defaults if given[name] is not None} | settings
         kinds = self._setting_kinds(self.recipe)
         self._settings: dict[Any, Any] = {k: k.from_values(values, images=images) for k in kinds}
         self.own_settings = self._settings[self.OWN_SETTINGS]
-        self.imitation_settings = self._settings.get(self.IMITATION_SETTINGS, self.IMITATION_SETTINGS())
+        self.imitation_settings = self._settings.get(
+            self.IMITATION_SETTINGS, self.IMITATION_SETTINGS()
+        )
         return {name: values[name] for name in defaults}
 
     @classmethod
     def _setting_kinds(cls, recipe: Method) -> list[type[Settings]]:
-        return [cls.OWN_SETTINGS, *recipe.settings, *[cls.IMITATION_SETTINGS] * bool(recipe.imitation)]
+        return [
+            cls.OWN_SETTINGS,
+            *recipe.settings,
+            *[cls.IMITATION_SETTINGS] * bool(recipe.imitation),
+        ]
 
     def _policy_class(self, policy: Any) -> Any:
         stock = next(base for base in type(self).__mro__ if base.__module__.startswith("stable_b"))
@@ -268,7 +293,9 @@ class Learner(OffPolicyAlgorithm):
         if isinstance(policy, str):
             raise unknown("policy", policy, aliases)
         if not (isinstance(policy, type) and issubclass(policy, self.POLICY)):
-            raise InputError(f"{policy} must subclass {self.POLICY.__module__}.{self.POLICY.__name__}")
+            raise InputError(
+                f"{policy} must subclass {self.POLICY.__module__}.{self.POLICY.__name__}"
+            )
         return policy
 
     def _network_arguments(self) -> dict[str, Any]:

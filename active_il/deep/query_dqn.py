@@ -88,14 +88,18 @@ class QueryDQN(SavingLearner, DQN):  # type: ignore[misc]
         advice_log: str | os.PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
-        self._construct({k: v for k, v in locals().items() if k not in ("self", "settings")}, settings)
+        self._construct(
+            {k: v for k, v in locals().items() if k not in ("self", "settings")}, settings
+        )
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         own, policy = self.own_settings, self.policy
         self._calibrate()
         # Imitation bears longer steps than the TD loss alone.
         boost = 1 if own.rate_boost == 1 else 1 + (own.rate_boost - 1) * self.guidance
-        update_learning_rate(policy.optimizer, boost * self.lr_schedule(self._current_progress_remaining))
+        update_learning_rate(
+            policy.optimizer, boost * self.lr_schedule(self._current_progress_remaining)
+        )
         weights = self._answer_weights() * bool(self.imitation_settings.imitation_weight)
         sizes = gradient_steps, batch_size, self.max_grad_norm
         self.update.run(*sizes, self.replay, self.options(), self.answers, weights)
@@ -143,7 +147,9 @@ class QueryDQN(SavingLearner, DQN):  # type: ignore[misc]
 
     def _propose(self, masks: np.ndarray | None) -> tuple[View | None, np.ndarray]:
         shape = self.n_envs, self.q_net.n_actions
-        exploring = self.rng.random(self.n_envs) < (1.0 if self._warming_up else self.exploration_rate)
+        exploring = self.rng.random(self.n_envs) < (
+            1.0 if self._warming_up else self.exploration_rate
+        )
         view, actions, needed = None, np.zeros(self.n_envs, np.int64), self.asker.needs_view
         if needed or not exploring.all():
             outputs, features = self.policy.look(self._last_obs)

@@ -79,7 +79,9 @@ class Rollout:
         life_lost = np.array([info.get("life_lost", False) for info in infos], bool)
         next_masks = None if self.masks is None else self.masks & ~dones[:, None]
         next_obs = _finite(next_obs) if ended else next_obs
-        return Transition(before, masks, rewards, next_obs, next_masks, terminated, life_lost, episodes)
+        return Transition(
+            before, masks, rewards, next_obs, next_masks, terminated, life_lost, episodes
+        )
 
 
 def _finite(obs: Obs) -> Obs:

@@ -72,7 +72,9 @@ class SavingLearner(TrainingLearner):
             get_system_info()
         if not force_reset:
             raise InputError("a file holds no episode in progress; leave force_reset out")
-        given = {k: v for k, v in ((custom_objects or {}) | kwargs).items() if k not in _NEVER_STORED}
+        given = {
+            k: v for k, v in ((custom_objects or {}) | kwargs).items() if k not in _NEVER_STORED
+        }
         state = read_model(path, cls.NAME)
         with rebuilding(path):
             about_advice = {name: given.pop(name) for name in ADVICE_ARGUMENTS if name in given}
@@ -102,7 +104,10 @@ class SavingLearner(TrainingLearner):
 
     def _state(self, *, training: bool, with_replay: bool) -> dict[str, Any]:
         arguments = self.settings() | {
-            **{name: getattr(self, name) for name in ("tensorboard_log", "verbose", "seed", "method")},
+            **{
+                name: getattr(self, name)
+                for name in ("tensorboard_log", "verbose", "seed", "method")
+            },
             "query_cost": None if self._stated_cost is None else float(self._stated_cost),
             "stats_window_size": self._stats_window_size,
             "replay_buffer_kwargs": self.replay_options,
@@ -160,7 +165,11 @@ class SavingLearner(TrainingLearner):
         return model
 
     def _restore(
-        self, state: dict[str, Any], path: Source, given: dict[str, Any], about_advice: dict[str, Any]
+        self,
+        state: dict[str, Any],
+        path: Source,
+        given: dict[str, Any],
+        about_advice: dict[str, Any],
     ) -> None:
         names = {*_PROGRESS, *self._more_progress} - {"n_envs"}
         vars(self).update({name: state["progress"][name] for name in names})
@@ -187,7 +196,9 @@ class SavingLearner(TrainingLearner):
         self._setup_model(encodings=head["encodings"])
         self._restore_networks(state, self._renumbering)
         asking = state.get("asking", {})
-        if self.method != state["arguments"]["method"] or (self.method == ABSENT_RULE and not self.rule):
+        if self.method != state["arguments"]["method"] or (
+            self.method == ABSENT_RULE and not self.rule
+        ):
             asking.pop("strategy", None)
         self.asker.set_state(asking)
         self.rng.bit_generator.state = state["generator"]

@@ -27,7 +27,9 @@ class Counters:
         self.ticks += steps if every.unit == TrainFrequencyUnit.STEP else episodes
         rounds, self.ticks = divmod(self.ticks, every.frequency)
         if rounds:
-            self.updates_owed += rounds * gradient_steps if gradient_steps >= 0 else self.steps_waiting
+            self.updates_owed += (
+                rounds * gradient_steps if gradient_steps >= 0 else self.steps_waiting
+            )
             self.steps_waiting = 0
         return rounds > 0
 

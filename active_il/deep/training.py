@@ -151,7 +151,9 @@ class TrainingLearner(Learner):
     ) -> None:
         acted = choice.actions, choice.teachers, choice.continued
         ending = step.next_obs, step.terminated | step.life_lost, dones
-        self.replay.store(Step(step.obs, *acted, step.rewards, *ending, step.masks, step.next_masks))
+        self.replay.store(
+            Step(step.obs, *acted, step.rewards, *ending, step.masks, step.next_masks)
+        )
         self.num_timesteps += self.n_envs
         self._episode_num += len(step.episodes)
         self._last_obs, self._last_episode_starts = new_obs, dones
@@ -172,7 +174,9 @@ class TrainingLearner(Learner):
             return
         if largest:
             # The first reward only names the scale. The paper's method lets Q follow the scale.
-            keep = bool(counters.largest_reward and self._n_updates and self.recipe.options != "paper")
+            keep = bool(
+                counters.largest_reward and self._n_updates and self.recipe.options != "paper"
+            )
             self.policy.set_reward_scale(largest, keep_values=keep)
             counters.largest_reward = largest
         elif not self._n_updates:  # until then, only a price says what a reward may be

@@ -11,7 +11,11 @@ def to_env(actions: np.ndarray, space: Any) -> np.ndarray:
     if isinstance(space, spaces.Discrete):
         return actions + space.start
     shares = (actions.reshape(-1, *space.shape) + 1) / 2
-    return (space.low + shares * (space.high - space.low)).clip(space.low, space.high).astype(space.dtype)
+    return (
+        (space.low + shares * (space.high - space.low))
+        .clip(space.low, space.high)
+        .astype(space.dtype)
+    )
 
 
 def from_env(actions: np.ndarray, space: Any) -> np.ndarray:

@@ -9,7 +9,10 @@ from active_il.errors import InputError
 
 
 def with_fused_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
-    if policy_kwargs.get("optimizer_class", torch.optim.Adam) not in (torch.optim.Adam, torch.optim.AdamW):
+    if policy_kwargs.get("optimizer_class", torch.optim.Adam) not in (
+        torch.optim.Adam,
+        torch.optim.AdamW,
+    ):
         return policy_kwargs
     given = policy_kwargs.get("optimizer_kwargs") or {}
     return policy_kwargs | {"optimizer_kwargs": {"fused": not given.get("foreach")} | given}
@@ -68,5 +71,3 @@ def _adam_step(
     with torch.no_grad():
         kernel(weights, gradients, means, squares, [], steps, **settings)
     return True
-
-

@@ -124,5 +124,3 @@ def make_network(space: spaces.Space, actions: spaces.Discrete, arguments: Any) 
     """A policy's network alone. Making a real optimiser imports torch's compiler: a second."""
     inert = {"optimizer_class": lambda *args, **kwargs: None}
     return QueryPolicy(space, actions, lambda _: 0.0, **arguments | inert).q_net
-
-

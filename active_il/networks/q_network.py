@@ -30,7 +30,14 @@ class OptionNetwork(QNetwork):
     reward_scale: torch.Tensor
 
     def __init__(
-        self, *, n_options: int, dueling: bool, layer_norm: bool, anchored: bool, scaled: bool, **kwargs: Any
+        self,
+        *,
+        n_options: int,
+        dueling: bool,
+        layer_norm: bool,
+        anchored: bool,
+        scaled: bool,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.n_actions = int(self.action_space.n)

@@ -65,7 +65,9 @@ def load_weights(network: nn.Module, weights: dict[str, torch.Tensor], places: l
         for row, place in zip(weights[key], places, strict=False):
             if place >= 0:
                 kept[key][place] = row
-    network.load_state_dict(kept | {k: v for k, v in weights.items() if not k.startswith("options.")})
+    network.load_state_dict(
+        kept | {k: v for k, v in weights.items() if not k.startswith("options.")}
+    )
 
 
 def resolve_classes(data: Any, name: object, slot: str = "") -> Any:

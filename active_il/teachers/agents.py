@@ -64,7 +64,7 @@ def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
         if isinstance(actions, spaces.Box):
             return policy.predict(obs, deterministic=True)[0]
         if is_student:
-            return policy.greedy(obs, masks)[0] - actions.start
+            return best_allowed(policy.values_for(obs)[0], masks)
         if policy.training:
             policy.set_training_mode(False)
         return best_allowed(_scores(policy, obs_as_tensor(obs, policy.device)).cpu().numpy(), masks)

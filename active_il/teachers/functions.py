@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from active_il.errors import InputError
 from active_il.envs.access import beside_each
+from active_il.errors import InputError
 from active_il.teachers.identity import identity_of
 from active_il.teachers.signatures import Wants, answering_method
 from active_il.teachers.teacher import Question, Source

@@ -43,10 +43,12 @@ class Wants:
             others = [p for p in rest if p.kind != Parameter.VAR_KEYWORD][:1]
         if len(others) > 1 or (eager and not (named or others)):
             raise InputError(
-                f"{name} takes ({', '.join(p.name for p in parameters)}), but it can be given only "
-                f"env, info and mask, by those names, and one other parameter, which gets the {other}"
+                f"{name} takes ({', '.join(p.name for p in parameters)}), but it gets only "
+                f"env, info and mask, by those names, and one other parameter for the {other}"
             )
-        self._given = [(p, p.name if p in named else other) for p in parameters if p in named + others]
+        self._given = [
+            (p, p.name if p in named else other) for p in parameters if p in named + others
+        ]
         self.names = {given for _, given in self._given}
 
     def call(self, function: Callable[..., Any], values: dict[str, Any]) -> Any:

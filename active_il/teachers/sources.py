@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from active_il.envs.access import beside_each
 from active_il.envs.observations import Obs, from_leaves, leaves
 from active_il.errors import InputError, teacher_errors
 from active_il.maths.choice import random_allowed
-from active_il.envs.access import beside_each
 from active_il.teachers.identity import identity_of
 from active_il.teachers.teacher import Question, Source, Wrapped
 
@@ -66,7 +66,10 @@ class Noisy(Wrapped):
         return self._spoil(self.inner.answer_all(questions), questions)
 
     def _spoil(self, answers: Any, questions: Sequence[Question]) -> list[Any]:
-        rng, pairs = self.generators[-1], zip(answers, self._random.answer_all(questions), strict=True)
+        rng, pairs = (
+            self.generators[-1],
+            zip(answers, self._random.answer_all(questions), strict=True),
+        )
         return [own if own is None or rng.random() >= self._noise else r for own, r in pairs]
 
 
