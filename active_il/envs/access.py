@@ -1,4 +1,4 @@
-"""Runs a teacher's code beside each environment, in whichever process that lives."""
+"""Runs a function, such as a teacher, beside each environment, in whichever process that lives."""
 
 import sys
 import uuid

@@ -1,20 +1,23 @@
 """Reads action masks, wherever and in whatever form an environment gives them."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
+from active_il.envs.access import beside_each
 from active_il.envs.attributes import vec_layers
 from active_il.errors import InputError
 
 _NAME = "action_masks"
+_HAS_METHOD: WeakKeyDictionary[VecEnv, bool] = WeakKeyDictionary()
 
 
 def has_masks(env: gym.Env | VecEnv) -> bool:
-    """Whether the environment, a wrapper or a VecEnv has `action_masks`. It needs no reset."""
+    """Whether the environment, a wrapper or a VecEnv has `action_masks`. Ask after a reset."""
     if not isinstance(env.action_space, spaces.Discrete):
         return False
     if not isinstance(env, VecEnv):
@@ -80,7 +83,14 @@ def _given_masks(env: gym.Env | VecEnv) -> Any:
             return _called(getattr(layer, _NAME))
     if isinstance(layer, DummyVecEnv):
         return [_called(masks) for masks in env.get_attr(_NAME)]
-    return env.env_method(_NAME)
+    if isinstance(layer, SubprocVecEnv) and layer not in _HAS_METHOD:
+        # A worker dies of calling an array, and of sending a method that cannot be pickled.
+        _HAS_METHOD[layer] = beside_each(layer, _has_method, _NAME)[0]()
+    return env.env_method(_NAME) if _HAS_METHOD.get(layer, True) else env.get_attr(_NAME)
+
+
+def _has_method(env: gym.Env) -> bool:
+    return callable(env.get_wrapper_attr(_NAME))
 
 
 def _called(masks: Any) -> Any:

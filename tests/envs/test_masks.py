@@ -1,10 +1,13 @@
+import threading
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnvWrapper, VecNormalize
 
 from active_il import make_env
 from active_il.envs.masks import as_masks, has_masks, read_masks
@@ -53,6 +56,18 @@ def test_masks_are_found_on_any_layer_before_the_first_reset(place):
         env.reset()
         assert read_masks(env).tolist() == [ALLOWED] * rows
     assert not has_masks(car()) and not has_masks(VecNormalize(DummyVecEnv([car])))
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_masks_come_from_subprocesses_whose_environments_cannot_be_pickled(place):
+    def make():
+        env = PLACES[place]()
+        env.unwrapped.lock = threading.Lock()
+        return env
+
+    with closing(SubprocVecEnv([make] * 2, "fork")) as env:
+        env.reset()
+        assert has_masks(env) and read_masks(VecNormalize(env)).tolist() == [ALLOWED] * 2
 
 
 def test_a_vec_envs_own_masks_come_before_those_inside_it():
