@@ -15,6 +15,7 @@ from active_il.web.live import SPEEDS, Clock, Hands
 from active_il.web.pictures import Picture
 from active_il.web.questions import Prompt, Questions, Withdrawn
 
+QUEUE_LENGTH = 8
 _CURVE_POINTS = 120
 _NAP = 0.2  # waits are short, since on Windows Ctrl-C does not break a long one
 
@@ -24,19 +25,16 @@ class Desk:
 
     :param mode: "wait", "queue", "watch", or "play" for a person alone in real time
     :param fps: steps a second, for clips and in real time
-    :param capacity: how many questions may be open at once
     """
 
-    def __init__(
-        self, title: str, mode: str, controls: Controls, fps: float = 15, capacity: int = 1
-    ) -> None:
+    def __init__(self, title: str, mode: str, controls: Controls, fps: float = 15) -> None:
         self.mode, self.controls, self.fps = mode, controls, fps
         self.stopped = False  # by the person, for good
         self.visited = threading.Event()
         self._setup = {"title": title, "mode": mode, "fps": fps, "controls": controls.describe()}
         self._lock = threading.RLock()
         self._pages: dict[object, Callable[[], object]] = {}
-        self._questions, self._hands, self._clock = Questions(capacity), Hands(), Clock()
+        self._questions, self._hands, self._clock = Questions(QUEUE_LENGTH), Hands(), Clock()
         self._status: dict[str, Any] = {}
         self._curve: list[tuple[int, float]] = []
         self._live: dict[str, Any] | None = None
@@ -65,6 +63,10 @@ class Desk:
         with self._lock:
             return self._questions.has_room(value)
 
+    @property
+    def n_open(self) -> int:
+        return len(self._questions.open)
+
     def show(self, picture: Picture, action: Any = None, *, yours: bool = False) -> None:
         """A live frame, the action that led to it, and whether that was the person's."""
         with self._changing():
@@ -76,6 +78,11 @@ class Desk:
             self._clock.wait(1 / (self.fps * (self._speed or 1)))
         with self._lock:
             return self._hands.take() if self.real_time else None
+
+    def hurry(self) -> None:
+        """Leave real time, as the page's own button does."""
+        with self._changing():
+            self._speed = 0
 
     @property
     def watched(self) -> bool:

@@ -37,7 +37,7 @@ def serve():
     pages = []
 
     def open_page(mode="wait", controls=None, title="Toy", port=None):
-        desk = Desk(title, mode, controls or Buttons(PONG), fps=50, capacity=3)
+        desk = Desk(title, mode, controls or Buttons(PONG), fps=50)
         desk.post = lambda prompt: threads.submit(desk.ask, prompt)
         pages.append(Page(desk, port, open_browser=False))
         pages[-1].open()

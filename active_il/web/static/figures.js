@@ -5,8 +5,9 @@ import { $, number, write } from "./dom.js";
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export function drawFigures({ status, curve, open, setup }) {
-  const { budget, budget_left: left, answers = 0, score, step, notes = [], playing } = status;
+  const { budget_left: left, answers = 0, score, step, notes = [], playing } = status;
   const limited = left != null;
+  const budget = status.budget ?? left;
   write("budget-label", limited ? "Budget left" : playing ? "Actions saved" : "Answers");
   write("budget", number(limited ? left : answers));
   Object.assign($("budget-bar"), { hidden: !(limited && budget), max: budget || 1, value: left ?? 0 });
