@@ -1,150 +1,145 @@
-"""Each command's options, and what it prints."""
+"""Each command and its options."""
 
-import json
 import shlex
-import statistics
-import tomllib
-from dataclasses import dataclass, field, fields, make_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 from tyro.conf import DisallowNone, Positional, arg
 
-from active_il.errors import InputError
-from active_il.experiments.config import Config, read_toml
+from active_il.cli import results
+from active_il.cli.options import config_options, given, text_option
+from active_il.errors import InputError, as_list
+from active_il.experiments.config import KEYS, Config, read_toml
 
-if TYPE_CHECKING:
-    from active_il.experiments.folder import RunFolder, Summary
-
-Pairs = Annotated[tuple[str, ...], arg(metavar="KEY=VALUE")]
-
-
-def _option(item: Any) -> tuple[str, Any, Any]:
-    """A key of `Config` as an option that is empty unless typed, so that it can override a file."""
-    about = arg(help=item.metadata["help"], help_behavior_hint="")
-    if item.name in ("learner", "env"):
-        return item.name, Annotated[Pairs, about], field(default=())
-    if item.default == ():
-        return item.name, Annotated[item.type, about], field(default=())
-    markers = (Positional,) if item.name == "task" else ()
-    annotated: Any = Annotated
-    return (
-        item.name,
-        annotated[item.type | None, about, DisallowNone, *markers],
-        field(default=None),
-    )
+T = TypeVar("T")
+Unset = Annotated[DisallowNone[T | None], arg(help_behavior_hint="")]
+Trust: Any = text_option(
+    "MODULE",
+    "Let a run's config.toml import this module, though the run is not known to be yours.",
+    repeated=True,
+)
 
 
-_ConfigOptions: Any = make_dataclass("_ConfigOptions", [_option(item) for item in fields(Config)])
-
-
-@dataclass
-class Train(_ConfigOptions):
+@dataclass(kw_only=True)
+class Train(config_options(*KEYS)):  # type: ignore[misc]
     """Train a student, and write a run folder."""
 
-    config: DisallowNone[str | None] = None
-    """A TOML file with these options as keys. Options on the command line override it."""
+    config: Unset[str] = None
+    """A TOML file with these options as keys. The command line overrides it."""
+    trust: Trust = ()
 
     def run(self, started: float) -> None:
-        values = read_toml(self.config) if self.config else {}
-        for key, typed in _given(self, "config").items():
-            stored = values.pop(key.replace("_", "-"), None) or values.get(key)
-            if key in ("learner", "env"):
-                typed = (stored if isinstance(stored, dict) else {}) | _pairs(typed)
-            values[key] = typed
-        config = Config.from_mapping(values)
+        from active_il.experiments.stored_config import from_table
+        from active_il.experiments.trust import check_trusted, written_by_a_run
+
+        table, typed = read_toml(self.config) if self.config else {}, given(self)
+        config = from_table(table, typed)
+        if self.config and written_by_a_run(self.config, table):
+            named = [
+                spec for value in typed.values() for spec in as_list(value) if ":" in str(spec)
+            ]
+            check_trusted(config, [*self.trust, *named], self.config)
+        from_file = config.learner.keys() - typed.get("learner", {}).keys()
 
         from active_il.experiments.run import run
 
-        _print_result(*run(config, progress=True, started=started))
+        results.print_run(*run(config, progress=True, started=started, optional=from_file))
 
 
-@dataclass
-class Resume:
-    """Carry on a run from its last checkpoint, or extend a finished one."""
+_ResumeOptions = config_options(
+    *("device", "stop_when_solved", "teacher_score", "teacher_budget", "statistics"),
+    *("timeout", "retries", "workers", "background", "port"),
+    steps="A new limit on the run's steps, those already taken included.",
+    episodes="A new limit on episodes, for the linear methods.",
+    budget="A new budget, the queries already made included.",
+    learner="An argument of the learner to change from here on, such as learning_rate=1e-4.",
+    teacher="The teachers to carry on with, if they have moved or are to be replaced.",
+)
 
-    folder: Positional[str]
+
+@dataclass(kw_only=True)
+class Resume(_ResumeOptions):  # type: ignore[misc, valid-type]
+    """Carry on a run from its last checkpoint, or extend a finished one. What is not given stays
+    as it was in the run."""
+
+    folder: Annotated[Positional[str], arg(metavar="RUN")]
     """The run folder."""
-    steps: DisallowNone[int | None] = None
-    """A new limit on the run's steps, those already taken included."""
-    episodes: DisallowNone[int | None] = None
-    """A new limit on episodes, for the linear methods."""
-    budget: DisallowNone[int | None] = None
-    """A new budget, the queries already made included."""
-    device: DisallowNone[str | None] = None
-    """auto, cpu, cuda or cuda:N."""
-    learner: Pairs = ()
-    """Arguments of the learner to change from here on, such as learning_rate=1e-4."""
+    trust: Trust = ()
 
     def run(self, started: float) -> None:
         from active_il.experiments.run import resume
 
-        changes = _given(self, "folder") | (
-            {"learner": _pairs(self.learner)} if self.learner else {}
-        )
-        _print_result(*resume(self.folder, progress=True, started=started, **changes))
+        how: dict[str, Any] = {"progress": True, "started": started, "trust": self.trust}
+        results.print_run(*resume(self.folder, **how, **given(self)))
 
 
-@dataclass
-class Evaluate:
+_EvaluateOptions = config_options(
+    *("env", "wrapper", "observe", "statistics", "timeout", "retries", "port"),
+    task="The task to play (required).",
+    episodes="Whole games to play (default: 30). Without this or --budget, a function or a "
+    "person starts no new game after 1000 calls.",
+    budget="The most calls to a function or a person. A checkpoint's calls are free.",
+    seed="Seeds the games (default: 0).",
+    out="The folder for a function's or a person's answers (default: a new one under runs/).",
+)
+
+
+@dataclass(kw_only=True)
+class Evaluate(_EvaluateOptions):  # type: ignore[misc, valid-type]
     """Score a teacher or a student, beside random play."""
 
-    spec: Positional[str]
+    spec: Annotated[Positional[str], arg(metavar="SPEC")]
     """A checkpoint, a run or RL Zoo folder, a bundled name, hf:owner/repo or module:function."""
-    task: str
-    """The task to play."""
-    episodes: int = 30
-    """Whole games to play."""
-    seed: int = 0
-    """Seeds the games."""
-    env: Pairs = ()
-    """Arguments of the environment."""
-    video: DisallowNone[str | None] = None
+    video: Unset[str] = None
     """Record the first game to this .mp4, .webm or .gif file. It needs no display."""
     json: bool = False
-    """Print mean, std, scores and random_mean as JSON."""
+    """Print the figures as JSON."""
 
     def run(self, started: float) -> None:
-        from active_il.experiments.scoring import score_beside_random
+        if self.task is None:
+            raise InputError("name the task to play with --task")
+        config = Config(teacher=(self.spec,), **given(self))
 
-        scores, random = score_beside_random(
-            self.spec, self.task, self.episodes, self.seed, _pairs(self.env), self.video
-        )
-        mean, std = statistics.fmean(scores), statistics.pstdev(scores)
-        chance = statistics.fmean(random)
+        from active_il.experiments.scoring import evaluate
+
+        scores = evaluate(config, self.video)
         if self.json:
-            print(json.dumps({"mean": mean, "std": std, "scores": scores, "random_mean": chance}))
-            return
-        print(f"{self.spec} on {self.task}: {mean:.2f} +/- {std:.2f} over {len(scores)} episodes")
-        print(f"random play: {chance:.2f} +/- {statistics.pstdev(random):.2f}")
+            return results.print_scores_as_json(scores)
+        results.print_scores(self.spec, self.task, scores)
         if self.video:
             print(f"video: {self.video}")
 
 
-@dataclass
-class Play:
+_PlayOptions = config_options(
+    *("env", "wrapper", "port"),
+    out="The folder for the advice (default: a new one under runs/).",
+    episodes="Stop after this many episodes (default: no limit).",
+    seed="Seeds the environment (default: not seeded).",
+)
+
+
+@dataclass(kw_only=True)
+class Play(_PlayOptions):  # type: ignore[misc, valid-type]
     """Play a task yourself, and save what you do as advice."""
 
     task: Positional[str]
     """The task to play."""
-    out: DisallowNone[str | None] = None
-    """The folder for the advice (by default a new one under runs/)."""
-    episodes: DisallowNone[int | None] = None
-    """Stop after this many episodes."""
     fps: float = 0
     """Steps a second. At 0 the game waits for each key, and a held key repeats."""
-    seed: DisallowNone[int | None] = None
-    """Seeds the environment."""
-    env: Pairs = ()
-    """Arguments of the environment."""
 
     def run(self, started: float) -> None:
+        config = Config(**given(self))
+        seed = None if self.seed is None else config.seed
+
         from active_il.experiments.play import play
 
-        path, count = play(
-            self.task, self.out, self.episodes, self.fps, self.seed, _pairs(self.env)
-        )
+        env = config.env | {"wrappers": config.wrapper}
+        path, count = play(self.task, self.out, config.episodes, self.fps, seed, env, config.port)
+        again = [word for pair in self.env for word in ("--env", pair)]
+        again += [word for name in self.wrapper for word in ("--wrapper", name)]
         print(f"Saved {count:,} actions. Learn from them with:")
-        print(" ", shlex.join(["active-il", "train", self.task, "--advice", str(path)]))
+        print(" ", shlex.join(["active-il", "train", self.task, *again, "--advice", str(path)]))
 
 
 @dataclass
@@ -153,17 +148,18 @@ class Sweep:
 
     file: Positional[str]
     """A config file with a [sweep] table of lists."""
-    jobs: DisallowNone[int | None] = None
-    """Runs at a time (by default one for each core)."""
-    ray: DisallowNone[str | None] = None
+    jobs: Unset[int] = None
+    """Runs at a time (default: 1 for each core)."""
+    ray: Unset[str] = None
     """The address of a Ray cluster to run on."""
-    out: DisallowNone[str | None] = None
-    """The folder for the runs (by default runs/ and the file's name)."""
+    out: Unset[str] = None
+    """The folder for the runs (default: runs/ and the file's name)."""
+    trust: Trust = ()
 
     def run(self, started: float) -> int:
         from active_il.experiments.sweep import sweep
 
-        out, failures = sweep(self.file, self.out, self.jobs, self.ray)
+        out, failures = sweep(self.file, self.out, self.jobs, self.ray, self.trust)
         for name, problem in failures.items():
             print(f"failed: {name}: {problem}")
         print("Compare the runs with:", shlex.join(["active-il", "report", str(out)]))
@@ -182,55 +178,20 @@ class Report:
     def run(self, started: float) -> None:
         from active_il.report.page import write_report
 
-        print(*write_report(self.folders, self.out), sep="\n")
+        folders = [Path(folder).expanduser() for folder in self.folders]
+        print(*write_report(folders, Path(self.out).expanduser()), sep="\n")
 
 
 @dataclass
 class Export:
-    """Write a run's student as a small teacher file, or its advice as a Minari dataset."""
+    """Write a run's student for teaching or deployment, or its advice for other tools."""
 
     folder: Positional[str]
     """The run folder."""
     to: Positional[str]
-    """FILE.zip, or minari:NAME-v0."""
+    """The student as FILE.zip, FILE.onnx or FILE.pt2; the advice as FILE.csv or minari:NAME-v0."""
 
     def run(self, started: float) -> None:
         from active_il.experiments.export import export
 
         print(export(self.folder, self.to))
-
-
-def _given(command: Any, *without: str) -> dict[str, Any]:
-    options = vars(command).items()
-    return {key: value for key, value in options if key not in without and value not in (None, ())}
-
-
-def _pairs(items: tuple[str, ...]) -> dict[str, Any]:
-    """KEY=VALUE, with values as in TOML. A bare word is text."""
-    values = {}
-    for item in items:
-        key, equals, text = item.partition("=")
-        if not equals:
-            raise InputError(f"write {item!r} as KEY=VALUE")
-        text = text.lower() if text in ("True", "False") else text
-        try:
-            values[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            values[key.strip()] = text
-    return values
-
-
-def _print_result(folder: "RunFolder", summary: "Summary") -> None:
-    spent = f"{summary.steps:,} steps, {summary.episodes:,} episodes, {summary.queries:,} queries"
-    if summary.solved:
-        at = (summary.steps_to_solve, summary.episodes_to_solve, summary.queries_to_solve)
-        verdict = "Solved after {:,} steps, {:,} episodes and {:,} queries.".format(*at)
-    else:
-        verdict = "Finished." if summary.threshold is None else "Not solved."
-    shown = "" if summary.demonstrations is None else f", {summary.demonstrations} demonstrations"
-    print(f"{verdict} Score {summary.score:.1f}.")
-    print(
-        f"In all: {spent} costing {summary.query_cost:,.2f}{shown}, {summary.wall_seconds:.0f} s."
-    )
-    print(f"Model: {folder.model}")
-    print("Curves:", shlex.join(["tensorboard", "--logdir", str(folder.path)]))

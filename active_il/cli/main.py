@@ -5,11 +5,12 @@ import sys
 import time
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
 
 import tyro
 
 from active_il.cli import commands
+from active_il.cli.options import with_bare_flags_filled
 from active_il.errors import InputError, Interrupted, TeacherError
 
 COMMANDS = {
@@ -30,10 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         COMMANDS,  # type: ignore[arg-type]
         prog="active-il",
         description="Reinforcement learning with a teacher whose advice costs something.",
-        args=arguments,
+        args=with_bare_flags_filled(sys.argv[1:] if arguments is None else arguments),
         config=(tyro.conf.UseAppendAction,),
     )
-    sys.path.append(str(Path.cwd()))  # for module:function and module:Id
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
@@ -50,4 +50,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(*lines: str) -> None:
-    print(*lines, sep="\n", file=sys.stderr)
+    with suppress(OSError):  # after a hang-up there is no terminal
+        print(*lines, sep="\n", file=sys.stderr)

@@ -1,110 +1,195 @@
 """One run of a deep method."""
 
+import math
+import statistics
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
 
 from active_il.deep.query_dqn import QueryDQN
 from active_il.envs.make import make_env
+from active_il.envs.observations import Obs
 from active_il.envs.tasks import get_task
-from active_il.experiments.config import Config
-from active_il.experiments.evaluation import Evaluator
-from active_il.experiments.scoring import checked_policy
+from active_il.experiments.config import NO_TEACHER, Config
+from active_il.experiments.evaluation import STEP_CAP, Evaluator
+from active_il.experiments.matching import matched_threshold, measure_teacher
 from active_il.experiments.watch import Watch
+from active_il.storage.models import RETIRED_SETTINGS
+from active_il.teachers.loading import needs_env
 from active_il.teachers.teacher import Teacher
 
 FIRST_GAMES, CONFIRMING_GAMES = 10, 30
-MATCH_SHARE = 0.9
-# By default only every fourth evaluation is played to its end whatever happens, and in a long run
-# these and the others are spaced out to these shares of the steps so far.
-FULL_EVERY, FULL_SPACING, SPACING = 4, 0.5, 0.05
+CHECK_SPACING = 0.05  # in a long run, checks are spaced out to this share of the steps so far
+# The games behind a point of the curve, and the points' spacing as a share of the steps so far.
+CURVE, ATARI_CURVE = (FIRST_GAMES, 0.1), (3, 0.5)
+# For a point alone, a game may last this long or as long as the training so far.
+PATIENCE = 2_000
+# After an evaluation whose games ran to the cap, training gets this share of its steps first.
+REST_SHARE = 0.05
 
 
-def build(config: Config, teachers: list[Teacher], watch: Watch | None) -> QueryDQN:
-    """The run's model: new, or as the last checkpoint left it."""
-    env = make_env(config.task, config.n_envs, **config.env)
-    shared: dict[str, Any] = {
-        "teachers": teachers,
-        "query_budget": config.budget,
-        "device": config.device,
-    }
-    if watch is not None and watch.resumed:
-        shared["advice_log"] = watch.folder.advice
-        return QueryDQN.load(watch.folder.checkpoint, env, **config.learner | shared)
-    shared |= {"method": config.method_name, "seed": config.seed}
-    return QueryDQN("MultiInputPolicy", env, **config.learner, **shared)
+def build(config: Config, teachers: list[Teacher]) -> Any:
+    teachers = [] if config.method in NO_TEACHER else teachers
+    env = _training_env(config, teachers)
+    arguments = {"method": config.method_name, "seed": config.seed, "teachers": teachers}
+    settings, chosen = dict(config.learner), config.chosen().learner
+    if "learning_rate" in chosen and "rate_boost" not in chosen:
+        settings.pop("rate_boost", None)  # a stored default, which went with the default rate
+    return _learner_for(env)("MultiInputPolicy", env, **settings, **arguments, **_terms(config))
 
 
-def train(model: QueryDQN, config: Config, watch: Watch) -> None:
+def load(config: Config, teachers: list[Teacher] | None, file: Path, advice_log: Path) -> Any:
+    """The file has the learner's settings, so only those that the user chose are laid over it."""
+    teachers = [] if config.method in NO_TEACHER else teachers
+    env = _training_env(config, teachers)
+    arguments = config.chosen().learner | _terms(config) | {"advice_log": advice_log}
+    if teachers is not None:
+        arguments["teachers"] = teachers
+    return _learner_for(env).load(file, env, **arguments)
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    return {key: value for key, value in model.settings().items() if not callable(value)}
+
+
+def unread_settings(config: Config) -> set[str]:
+    """The settings that only other methods read, or only an earlier release."""
+    known = QueryDQN.setting_names() | set(RETIRED_SETTINGS)
+    return known - QueryDQN.setting_names(config.method)
+
+
+def train(watch: Watch, teachers: list[Teacher]) -> None:
+    config, model = watch.config, watch.model
     assert config.steps is not None
-    judge = _Judge(config, watch)
-    with watch.running(model, model.num_timesteps, config.steps, "steps"):
-        if config.match_teacher and watch.summary.threshold is None:
-            judge.measure_teacher()
+    with closing(Evaluator(config.task, config.env, wrappers=config.wrapper)) as evaluator:
+        _set_threshold(watch, teachers, evaluator)
+        judge = _Judge(watch, evaluator)
         if not watch.finished_early and model.num_timesteps < config.steps:
             model.learn(config.steps - model.num_timesteps, judge, 0, reset_num_timesteps=False)
-        if not watch.is_scored:
-            judge.evaluate(model, full=True)
-            watch.log()
-    judge.evaluator.close()
+        judge.evaluate_finally()
+
+
+def _training_env(config: Config, teachers: list[Teacher] | None) -> VecEnv:
+    options: dict[str, Any] = {"wrappers": config.wrapper, "privileged": needs_env(teachers)}
+    return make_env(config.task, config.n_envs, **options, **config.env)
+
+
+def _learner_for(env: VecEnv) -> Any:
+    return QueryDQN
+
+
+def _terms(config: Config) -> dict[str, Any]:
+    return {"query_budget": config.budget, "device": config.device}
+
+
+def _set_threshold(watch: Watch, teachers: list[Teacher], evaluator: Evaluator) -> None:
+    config, model, summary = watch.config, watch.model, watch.summary
+    details, threshold = summary.details, config.threshold
+    if config.teacher_score is not None:
+        details["teacher_score"] = config.teacher_score
+    if config.match_teacher:
+        if "teacher_score" not in details and teachers:
+            measure_teacher(
+                config, teachers[0], model.ledger, evaluator, details, model.num_timesteps
+            )
+        threshold = matched_threshold(evaluator, details)
+    if summary.solved and threshold != summary.threshold:
+        summary.forget_solved()
+    summary.threshold = threshold
 
 
 class _Judge(BaseCallback):
-    """Evaluates, logs and checkpoints between steps."""
+    """Evaluates, logs and checkpoints between steps.
 
-    def __init__(self, config: Config, watch: Watch) -> None:
+    A check asks only whether the task is solved, and stops once it cannot be. Now and then some
+    of its games are played out whatever happens, for a point of the learning curve.
+    """
+
+    def __init__(self, watch: Watch, evaluator: Evaluator) -> None:
         super().__init__()
-        self.config, self.watch = config, watch
-        self.evaluator = Evaluator(config.task, config.env, on_step=watch.check_signal)
-        usual = get_task(config.task).eval_every
-        self.every = usual if config.eval_every is None else config.eval_every
-        self.log_every = max(usual // 5, 1)
-        if not config.match_teacher:
-            watch.summary.threshold = config.threshold
+        self.watch, self.config, self.evaluator = watch, watch.config, evaluator
+        task = get_task(self.config.task)
+        self.every = task.eval_every if self.config.eval_every is None else self.config.eval_every
+        self.log_every = max(task.eval_every // 5, 1)
+        self.curve_games, self.curve_spacing = ATARI_CURVE if task.atari else CURVE
+        # A taught student changes most at first. On Atari, an idle one stalls its games for long.
+        self.scores_early = not task.atari
+        self._next_point = self._point_after(watch.model.num_timesteps)
+        self._rest_until = 0.0
 
-    def measure_teacher(self) -> None:
-        means = []
-        for spec in (self.config.teacher[0], "random"):
-            act = checked_policy(spec, self.evaluator.env, 0)
-            means.append(float(np.mean(self.evaluator.play(act, CONFIRMING_GAMES, 0) or [])))
-        teacher, random = means
-        self.watch.summary.details |= {"teacher_score": teacher, "random_score": random}
-        self.watch.summary.threshold = random + MATCH_SHARE * (teacher - random)
+    def evaluate_finally(self) -> None:
+        watch, steps = self.watch, self.watch.model.num_timesteps
+        if watch.summary.steps_to_solve != steps:
+            was_scored = watch.is_scored
+            self._evaluate(FIRST_GAMES, final=True)
+            if not was_scored:
+                watch.log()
 
-    def evaluate(self, model: QueryDQN, *, full: bool) -> None:
-        """Solved means that 10 games pass, and that 30 fresh ones confirm it."""
-        summary, seed = self.watch.summary, [self.config.seed, model.num_timesteps]
-        needed = None if summary.solved else summary.threshold
-        if needed is None and not full:
-            return
-        play, policy = self.evaluator.play, model.policy.player.greedy
-        scores = play(policy, FIRST_GAMES, [*seed, 1], needed=None if full else needed)
-        if scores is None:
-            return
-        solved = False
-        if needed is not None and np.mean(scores) >= needed:
-            fresh = play(policy, CONFIRMING_GAMES, [*seed, 2], needed=needed)
-            solved = fresh is not None and bool(np.mean(fresh) >= needed)
-            scores = fresh or scores
-        self.watch.scored(float(np.mean(scores)), solved=solved)
+    def _on_training_start(self) -> None:
+        watch = self.watch
+        if self.every and self.scores_early and not (self.num_timesteps or watch.is_scored):
+            seed = [self.config.seed, 0, 1]
+            if scores := self.evaluator.play(self._act, FIRST_GAMES, seed, patience=PATIENCE):
+                watch.scored(statistics.fmean(scores))
+                watch.model.logger.dump(0)
 
     def _on_step(self) -> bool:
-        model, watch = self.model, self.watch
-        assert isinstance(model, QueryDQN)
+        watch, model = self.watch, self.watch.model
         steps, before = model.num_timesteps, model.num_timesteps - model.n_envs
-        if self.every and model.n_updates and self._is_due(before, steps):
-            curve = watch.summary.curve
-            last = curve[-1]["steps"] if curve else 0
-            gap = max((FULL_EVERY - 0.5) * self.every, FULL_SPACING * last)
-            self.evaluate(model, full=self.config.eval_every is not None or steps - last >= gap)
+        if steps >= (self.config.steps or 0):
+            return True  # the student is scored and logged as it is saved, after its last update
+        if self.every and model.n_updates:
+            self._check_if_due(before, steps)
         if watch.is_scored or steps // self.log_every > before // self.log_every:
             watch.log()
-        watch.tick(steps)
+        watch.tick()
         return not watch.finished_early
 
-    def _is_due(self, before: int, steps: int) -> bool:
+    def _check_if_due(self, before: int, steps: int) -> None:
         every = self.every
-        while self.config.eval_every is None and 2 * every <= SPACING * steps:
+        if self.config.eval_every is not None:
+            if steps // every > before // every:
+                self._evaluate(FIRST_GAMES)
+            return
+        while 2 * every <= CHECK_SPACING * steps:
             every *= 2
-        return steps // every > before // every
+        point_is_due = steps >= self._next_point
+        if steps >= self._rest_until and (point_is_due or steps // every > before // every):
+            self._next_point, played = self._point_after(steps), self.evaluator.steps
+            self._evaluate(self.curve_games * point_is_due, patience=max(PATIENCE, steps))
+            if (played := self.evaluator.steps - played) >= FIRST_GAMES * STEP_CAP / 2:
+                self._rest_until = steps + REST_SHARE * played
+
+    def _point_after(self, steps: int) -> float:
+        """The same steps in every run, so that their curves can be compared."""
+        point = every = self.every or 1
+        if self.scores_early and steps < every:
+            return min((steps // self.log_every + 1) * self.log_every, every)
+        while point <= steps:
+            point += every * max(round(self.curve_spacing * point / every), 1)
+        return point
+
+    def _evaluate(self, at_least: int, *, final: bool = False, patience: float = math.inf) -> None:
+        """Solved means that 10 games pass, and that 30 fresh ones confirm it."""
+        summary, steps = self.watch.summary, self.watch.model.num_timesteps
+        play, seed = self.evaluator.play, [self.config.seed, steps]
+        needed, solved = None if summary.solved else summary.threshold, False
+        if needed is None:
+            scores = play(self._act, at_least, [*seed, 1], patience=patience)
+        else:
+            scores = play(self._act, FIRST_GAMES, [*seed, 1], needed=needed, at_least=at_least)
+            if len(scores) == FIRST_GAMES and statistics.fmean(scores) >= needed:
+                # The last score is the one that is reported, so it must agree with the verdict.
+                whole = CONFIRMING_GAMES * final
+                fresh = play(self._act, CONFIRMING_GAMES, [*seed, 2], needed=needed, at_least=whole)
+                solved = bool(fresh) and statistics.fmean(fresh) >= needed
+                scores = fresh or scores
+        if scores:
+            self.watch.scored(statistics.fmean(scores), solved=solved)
+
+    def _act(self, obs: Obs, masks: np.ndarray | None) -> Any:
+        return self.watch.model.policy.player.greedy(obs, masks)

@@ -7,7 +7,7 @@ from typing import Any
 
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError
-from active_il.experiments.config import LINEAR_METHODS, NO_TEACHER, Config
+from active_il.experiments.config import LINEAR_METHODS, NO_TEACHER, UNSET, Config
 from active_il.teachers.locate import is_file_spec
 from active_il.teachers.teacher import DEFAULT_COST
 
@@ -17,37 +17,45 @@ _OWN_OPTIONS = {
     **{"teachers": "teacher", "demonstrator": "teacher", "query_cost": "cost"},
     **{"query_budget": "budget", "advice_log": "out", "tensorboard_log": "out"},
 }
+_OWN_ENV_OPTIONS = {"n_envs": "n-envs", "wrappers": "wrapper", "privileged": "teacher"}
 
 
 def complete(config: Config) -> Config:
-    """Fill in the task's defaults and make paths absolute, so that the config repeats the run."""
+    """Fill in the task's defaults and make paths absolute. It imports a task's module."""
     task, method = get_task(config.task), config.method_name
     for key in config.learner.keys() & _OWN_OPTIONS.keys():
         raise InputError(f"{key} cannot be set through learner; use --{_OWN_OPTIONS[key]}")
-    if config.match_teacher and (not config.teacher or config.teacher[0] == "human"):
-        raise InputError("match_teacher needs a first teacher that can be scored; give --teacher")
+    for key in config.env.keys() & _OWN_ENV_OPTIONS.keys():
+        raise InputError(f"{key} cannot be set through env; use --{_OWN_ENV_OPTIONS[key]}")
+    if config.match_teacher and not config.teacher and config.teacher_score is None:
+        raise InputError("match_teacher needs a teacher's score; give --teacher or --teacher-score")
     if method == "dagger" and not (config.teacher or config.advice):
         raise InputError("dagger learns only by imitation; give a teacher or advice")
-    teachers = config.teacher
+    defaults: dict[str, Any]
     if method in LINEAR_METHODS:
-        defaults: dict[str, Any] = {"episodes": None if config.steps else task.episodes}
-        if not teachers and method not in NO_TEACHER and task.env_id.startswith("active_il/"):
-            teachers = ("oracle",)
+        defaults = {"episodes": None if config.steps else task.episodes}
+        if method not in NO_TEACHER and task.env_id.startswith("active_il/"):
+            defaults["teacher"] = ("oracle",)
     elif (config.episodes, config.demonstrations) != (None, None):
         raise InputError(f"{method} takes --steps and --budget, not --episodes or --demonstrations")
     else:
-        defaults = {
-            name: getattr(task, name) for name in ("steps", "n_envs", "threshold", "budget")
-        }
+        defaults = {key: getattr(task, key) for key in ("steps", "n_envs", "threshold", "budget")}
         if method == "query-paper":
             del defaults["budget"]  # the paper has none
+        if "human:watch" in config.teacher:
+            defaults["n_envs"] = 1
+    if config.teacher or "teacher" in defaults:
+        defaults["cost"] = (DEFAULT_COST,)
     return replace(
-        config,
-        method=method,
-        teacher=tuple(_absolute(spec) if is_file_spec(spec) else spec for spec in teachers),
+        config.with_defaults(method=method, **defaults),
+        teacher=tuple(
+            _absolute(spec) if is_file_spec(spec) else spec
+            for spec in config.teacher or defaults.get("teacher", ())
+        ),
         advice=tuple(s if s.startswith("minari:") else _absolute(s) for s in config.advice),
-        cost=config.cost or ((DEFAULT_COST,) if teachers else ()),
-        **{key: value for key, value in defaults.items() if getattr(config, key) is None},
+        statistics=tuple(
+            s if s.lower() in (UNSET, "false") else _absolute(s) for s in config.statistics
+        ),
     )
 
 

@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from filelock import FileLock, Timeout
 
 from active_il.errors import InputError
 from active_il.experiments.config import Config, read_toml
+from active_il.experiments.stored_config import from_table, to_toml
 from active_il.storage.archive import MAX_MANIFEST_BYTES, atomic_write, check_format
+from active_il.storage.models import read_model_file
 
 KIND, VERSION = "summary", 1
 HEAT_MAPS_KIND, HEAT_MAPS_VERSION = "heat maps", 1
@@ -21,7 +23,7 @@ _LOCK = ".lock"
 
 @dataclass
 class Summary:
-    """The result of a finished run. The `_to_solve` figures are None if it was not solved."""
+    """The result of a run. The `_to_solve` figures are None if it was not solved."""
 
     task: str
     method: str
@@ -47,15 +49,28 @@ class Summary:
     details: dict[str, Any] = field(default_factory=dict)
     """Figures that only some learners have."""
 
+    def forget_after(self, steps: int) -> None:
+        """Drop what was measured on a later model than the one that training goes on from."""
+        if self.steps > steps:
+            self.curve = [point for point in self.curve if point["steps"] <= steps]
+            self.score = self.curve[-1]["score"] if self.curve else None
+            if (self.steps_to_solve or 0) > steps:
+                self.forget_solved()
+
+    def forget_solved(self) -> None:
+        self.solved = False
+        self.steps_to_solve = self.episodes_to_solve = self.queries_to_solve = None
+
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.config = self.path / "config.toml"
         self.model = self.path / "model.zip"
         self.checkpoint = self.path / "checkpoint.zip"
         self.advice = self.path / "advice.log"
         self.summary = self.path / "summary.json"
+        self.progress = self.path / "progress.json"
         self.heat_maps = self.path / "heat_maps.zip"
 
     @classmethod
@@ -97,28 +112,64 @@ class RunFolder:
         with held:
             yield
 
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Lock a folder that nothing has used yet."""
+        self.check_unused()
+        with self.locked():
+            self.check_unused()
+            yield
+
     def write_config(self, config: Config) -> None:
         with atomic_write(self.config) as file:
-            file.write(config.to_toml().encode())
+            file.write(to_toml(config).encode())
 
     def read_config(self) -> Config:
+        """It imports nothing that the file names; see `trust` before running it."""
         if not self.config.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no {self.config.name}")
-        return Config.from_mapping(read_toml(self.config) | {"out": str(self.path)})
+        return from_table(read_toml(self.config), {"out": str(self.path)})
 
     def write_summary(self, summary: Summary) -> None:
-        with atomic_write(self.summary) as file:
-            data = {"format": KIND, "version": VERSION} | asdict(summary)
-            file.write(json.dumps(data, indent=1).encode())
+        _write_summary(self.summary, summary)
+        self.progress.unlink(missing_ok=True)
 
     def read_summary(self) -> Summary:
+        return _read_summary(self.summary)
+
+    def write_progress(self, summary: Summary) -> None:
+        """Note how far the run has got, which also marks it as unfinished."""
+        _write_summary(self.progress, summary)
+        self.summary.unlink(missing_ok=True)
+
+    def read_progress(self) -> Summary | None:
+        """An unfinished run as far as it got, or None if it has left no figures yet."""
+        if self.progress.exists():
+            return _read_summary(self.progress)
+        return self.read_checkpoint_summary() if self.checkpoint.exists() else None
+
+    def read_checkpoint_summary(self) -> Summary:
+        heavy = ("training", "replay", "weights", "advice")
         try:
-            if self.summary.stat().st_size > MAX_MANIFEST_BYTES:
-                raise InputError(f"{self.summary} is oversized: over 64 MB")
-            data = json.loads(self.summary.read_bytes())
-            check_format(data, KIND, VERSION, self.summary)
-            return Summary(**{k: v for k, v in data.items() if k not in ("format", "version")})
-        except InputError:
-            raise
-        except (OSError, ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"cannot read {self.summary}: {error}") from error
+            return Summary(**read_model_file(self.checkpoint, skip=heavy)["run"])
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{self.checkpoint} is not a run's checkpoint: {error}") from error
+
+
+def _write_summary(path: Path, summary: Summary) -> None:
+    with atomic_write(path) as file:
+        data = {"format": KIND, "version": VERSION} | vars(summary)
+        file.write(json.dumps(data, indent=1).encode())
+
+
+def _read_summary(path: Path) -> Summary:
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise InputError(f"{path} is oversized: over 64 MB")
+        data = json.loads(path.read_bytes())
+        check_format(data, KIND, VERSION, path)
+        return Summary(**{k: v for k, v in data.items() if k not in ("format", "version")})
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error

@@ -5,18 +5,18 @@ import itertools
 import math
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 from active_il.errors import InputError
 from active_il.experiments.config import Config
+from active_il.experiments.stored_config import from_table
 
 MAX_RUNS = 100_000
 
 
 def expand(table: Mapping[str, Any]) -> dict[str, Config]:
     """Every combination of each `[sweep]` or `[[sweep]]` table, by the name of its folder."""
-    base = {key.replace("-", "_"): v for key, v in table.items() if key not in ("sweep", "out")}
+    base = {key: value for key, value in table.items() if key not in ("sweep", "out")}
     grids = table.get("sweep")
     grids = grids if isinstance(grids, list) else [grids]
     if not grids or not all(isinstance(grid, dict) and grid for grid in grids):
@@ -31,16 +31,8 @@ def expand(table: Mapping[str, Any]) -> dict[str, Config]:
         for key in (key for key, values in axis.items() if not values):
             raise InputError(f"the sweep's list for {key} is empty")
         for combination in itertools.product(*axis.values()):
-            chosen, values = dict(zip(axis, combination, strict=True)), deepcopy(base)
-            for key, value in chosen.items():
-                *parents, last = key.split(".")
-                place = values
-                for parent in parents:
-                    place = place.setdefault(parent, {})
-                    if not isinstance(place, dict):
-                        raise InputError(f"{parent} must be a table, not {place!r}")
-                place[last if parents else last.replace("-", "_")] = value
-            configs[_name(chosen)] = Config.from_mapping(values)
+            chosen = dict(zip(axis, combination, strict=True))
+            configs[_name(chosen)] = from_table(base, nest(chosen))
     return configs
 
 
@@ -51,6 +43,20 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested tables."""
+    table: dict[str, Any] = {}
+    for key, value in flat.items():
+        *parents, last = key.split(".")
+        place = table
+        for parent in parents:
+            if not isinstance(inner := place.get(parent, {}), dict):
+                raise InputError(f"{parent} must be a table, not {inner!r}")
+            place[parent] = place = dict(inner)
+        place[last] = value
+    return table
 
 
 def _name(chosen: dict[str, Any]) -> str:

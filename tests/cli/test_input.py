@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from active_il.errors import InputError
 from active_il.experiments.config import Config, read_toml
 
 
@@ -12,7 +13,7 @@ from active_il.experiments.config import Config, read_toml
     [
         ("train", "no task"),
         ("train pnog", "did you mean 'pong'"),
-        ("train Pendulum-v1", "Discrete"),
+        ("train Pendulum-v1 --method efd", "Discrete"),
         ("train Blackjack-v1", "FlattenObservation"),
         ("train nowhere:Thing-v0", "cannot import"),
         ("train cartpole --teacher gone.zip", "does not exist"),
@@ -32,6 +33,15 @@ from active_il.experiments.config import Config, read_toml
         ("train cartpole --learner seed=2", "--seed"),
         ("train frogger1x --env lanes=2", "lanes"),
         ("train frogger1x --learner gama=0.9", "did you mean 'gamma'"),
+        ("train cartpole --env n_envs=2", "--n-envs"),
+        ("train cartpole --wrapper gymnasium.wrappers:Absent", "Absent"),
+        ("train cartpole --method tests.toys:balance", "AskRule"),
+        ("train cartpole --teacher random --timeout 1 --timeout 2", "one for each"),
+        ("train cartpole --teacher random --retries 1.5", "whole number"),
+        ("train cartpole --teacher random --background --termination 0.5", "background"),
+        ("train cartpole --teacher random --port 8000", "--teacher human"),
+        ("train cartpole --match-teacher", "--teacher-score"),
+        ("evaluate cartpole", "--task"),
         ("train --config gone.toml", "cannot read"),
         ("resume .", "not a run folder"),
         ("evaluate cartpole --task cartpole --episodes 0", "episodes must be"),
@@ -44,6 +54,37 @@ def test_one_message_and_no_folder(cli, line, cause):
     assert code == 2
     assert cause in error
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "values"),
+    [
+        ("--steps 1e5 --budget 1,000 --seed 1_0", {"steps": 10**5, "budget": 1000, "seed": 10}),
+        ("--threshold -1e2 --teacher-score=-.5", {"threshold": -100, "teacher_score": -0.5}),
+        ("--learner a=.001 --learner b.c=(1,2)", {"learner": {"a": 0.001, "b": {"c": [1, 2]}}}),
+        ("--env a=True --env b=4x4 --env c=007", {"env": {"a": True, "b": "4x4", "c": "007"}}),
+        ("--background --seed 1", {"background": True, "seed": 1}),
+        (
+            "--teacher a --background false --teacher b --background",
+            {"teacher": ["a", "b"], "background": [False, True]},
+        ),
+    ],
+)
+def test_values_as_people_type_them(cli, monkeypatch, line, values):
+    def run(config, **_):
+        assert config == Config("cartpole", **values)
+        raise InputError("as expected")
+
+    monkeypatch.setattr("active_il.experiments.run.run", run)
+    assert cli(f"train cartpole {line}")[2] == "error: as expected\n"
+
+
+def test_a_tilde_is_the_home_folder(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    code, out, _ = cli("train frogger1x --episodes 1 --out=~/a")
+    assert (code, out.splitlines()[0]) == (0, f"Run folder: {tmp_path / 'home/a'}")
+    assert cli("resume ~/a --episodes 2")[0] == cli("train --config ~/a/config.toml")[0] == 0
+    assert not Path("~").exists()
 
 
 CLEAN = 'task = "cartpole"\nteacher = ["é.zip"]\nsteps = 1000\nn_envs = 2\n'

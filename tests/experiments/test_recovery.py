@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from active_il import QueryDQN
+from active_il.advice.log import AdviceLog
 from active_il.cli.main import main
 from active_il.experiments.folder import RunFolder
-from active_il.teachers.advice import AdviceLog
+from tests import toys
 from tests.toys import scalars
 
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -24,15 +25,19 @@ PROCESSES.set_forkserver_preload(
 TRAIN = "train cartpole --teacher tests.toys:billed --no-stop-when-solved --eval-every 0 --out run"
 
 
-def command(line, folder, file_limit):
+def command(line, folder, state, file_limit):
     os.chdir(folder)
+    os.environ["XDG_STATE_HOME"] = state
+    for number in (signal.SIGINT, signal.SIGHUP):  # the tests may be running under nohup
+        signal.signal(number, signal.SIG_DFL)
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     sys.exit(main(line.split()))
 
 
 def start(line, file_limit=None):
-    process = PROCESSES.Process(target=command, args=(line, Path.cwd(), file_limit), daemon=True)
+    arguments = line, Path.cwd(), os.environ["XDG_STATE_HOME"], file_limit
+    process = PROCESSES.Process(target=command, args=arguments, daemon=True)
     process.start()
     return process
 
@@ -43,9 +48,7 @@ def billed():
 
 
 def logged(log):
-    return [
-        log.unpack(answer.packed_obs).tobytes() + bytes([answer.action]) for answer in log.answers
-    ]
+    return [answer.obs.tobytes() + bytes([answer.action]) for answer in log.answers]
 
 
 def wait_for_answers(process, count):
@@ -71,12 +74,12 @@ def test_fifty_kills_lose_nothing(cli):
         answers = logged(AdviceLog.read("run"))
         assert answers[: len(kept)] == kept
         kept, line = answers, "resume run"
-    budget = len(AdviceLog.read("run").questions) + 25
+    budget = len(AdviceLog.read("run").queries) + 25
     assert cli(f"resume run --budget {budget} --steps {budget + 50}")[0] == 0
     log = AdviceLog.read("run")
     assert len(billed()) <= RunFolder("run").read_summary().queries == budget
     # An answer can be missing only if the kill came before the teacher returned it.
-    cut_short = {log.unpack(q.packed_obs).tobytes() for q in log.questions if q.action < 0}
+    cut_short = {query.obs.tobytes() for query in log.queries if query.action is None}
     assert {answer[:16] for answer in set(billed()) - set(logged(log))} <= cut_short
     assert len(cut_short) <= 50
     model = QueryDQN.load("run/checkpoint.zip", "cartpole")
@@ -85,7 +88,7 @@ def test_fifty_kills_lose_nothing(cli):
     assert steps == sorted(set(steps))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_a_signal_leaves_a_checkpoint_and_the_schedules_carry_on(cli, number):
     line = f"{TRAIN} --method query-paper --budget 150 --steps 1200"
     process = start(line)
@@ -100,6 +103,25 @@ def test_a_signal_leaves_a_checkpoint_and_the_schedules_carry_on(cli, number):
     a, b = (QueryDQN.load(f"{name}/checkpoint.zip", "cartpole") for name in ("run", "straight"))
     for name in ("exploration_rate", "n_updates", "n_queries", "counters"):
         assert getattr(a, name) == getattr(b, name)
+
+
+def hanging(obs):
+    if len(billed()) == 5:
+        Path("hung").touch()
+        time.sleep(600)
+    return toys.billed(obs)
+
+
+def test_a_hung_teacher_obeys_a_signal():
+    process = start(f"{TRAIN} --method early".replace("tests.toys:billed", f"{__name__}:hanging"))
+    while not Path("hung").exists():
+        assert process.is_alive()
+        time.sleep(0.002)
+    process.terminate()
+    process.join(60)
+    assert process.exitcode == 128 + signal.SIGTERM
+    assert QueryDQN.load("run/checkpoint.zip").n_queries == 6
+    assert logged(AdviceLog.read("run")) == billed()
 
 
 @pytest.mark.parametrize("limit", [3000, 100_000])  # the log fills up, or the checkpoint does

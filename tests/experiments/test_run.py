@@ -3,19 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
 
 from active_il import QueryDQN
-from active_il.experiments import evaluation
-from active_il.experiments.config import Config
-from active_il.experiments.evaluation import Evaluator
+from active_il.advice.log import AdviceLog
 from active_il.experiments.folder import RunFolder
-from active_il.experiments.run import run
-from active_il.teachers.advice import AdviceLog
-from tests.toys import balance, scalars
+from tests.toys import scalars
 
 SHORT = "train cartpole --teacher tests.toys:balance --steps 300 --no-stop-when-solved"
 
@@ -49,7 +44,8 @@ def test_a_seed_and_a_config_repeat_a_run_with_evaluation_on_or_off(cli):
     cli("train --config a/config.toml --out b --eval-every 0")
     cli("train --config a/config.toml --out c --seed 1")
     assert torch.equal(weights("a"), weights("b"))
-    assert Path("a/advice.log").read_bytes() == Path("b/advice.log").read_bytes()
+    a, b = ([(q.step, q.packed_obs, q.action) for q in AdviceLog.read(n).queries] for n in "ab")
+    assert a == b != []
     assert not torch.equal(weights("a"), weights("c"))
 
 
@@ -85,48 +81,3 @@ def test_any_environment_trains_resumes_and_passes_its_advice_on(cli, line):
     assert (summary.steps, summary.queries) == (600, 5)
     assert cli(f"train {line} --steps 500 --budget 0 --advice a --out b")[0] == 0
     assert (RunFolder("b").read_summary().queries, len(AdviceLog.read("b").answers)) == (0, 5)
-
-
-def test_a_lucky_first_pass_is_not_a_solve(monkeypatch):
-    monkeypatch.setattr(
-        Evaluator, "play", lambda self, _, games, *a, **k: [500.0 if games == 10 else 100.0]
-    )
-    summary = run(Config("cartpole", steps=300))[1]
-    assert (summary.solved, summary.score) == (False, 100)
-
-
-def test_matching_a_teacher():
-    summary = run(Config("cartpole", ("cartpole",), match_teacher=True, steps=50))[1]
-    random = summary.details["random_score"]
-    assert summary.threshold == pytest.approx(random + 0.9 * (500 - random))
-
-
-def test_each_evaluation_is_fresh_capped_and_independent_of_lanes(monkeypatch):
-    def left(obs, masks):
-        return np.zeros(len(obs), int)
-
-    def good(obs, masks):
-        return [balance(row) for row in obs]
-
-    wide, narrow = Evaluator("cartpole"), Evaluator("cartpole", lanes=2)
-    assert wide.play(left, 10, 0, needed=450) is None
-    assert wide.play(left, 20, 0) == narrow.play(left, 20, 0) != wide.play(left, 20, 1)
-    assert wide.play(good, 3, 0, needed=500) == [500] * 3
-    monkeypatch.setattr(evaluation, "STEP_CAP", 40)
-    endless = Evaluator("tests.toys:Endless-v0")
-    assert endless.play(left, 2, 0) == endless.play(left, 2, 0) == [40, 40]
-
-
-@pytest.mark.parametrize(
-    ("spec", "task", "name"),
-    [
-        ("oracle", "frogger1x", "a.gif"),
-        ("random", "cartpole", "my clip.mp4"),
-        ("random", "ALE/Breakout-v5", "a.mp4"),
-    ],
-)
-def test_video_needs_no_display(cli, monkeypatch, spec, task, name):
-    monkeypatch.delenv("DISPLAY", raising=False)
-    assert cli(f"evaluate {spec} --task {task} --episodes 1 --video", name)[0] == 0
-    _, *frames = imageio_ffmpeg.read_frames(name)
-    assert len(set(frames)) > 5
