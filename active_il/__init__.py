@@ -9,15 +9,19 @@ if TYPE_CHECKING:
     from active_il.advice.reading import read_advice
     from active_il.asking.rule import AskRule
     from active_il.deep.query_dqn import QueryDQN
+    from active_il.deep.query_sac import QuerySAC
     from active_il.envs.make import make_env, make_gym_env
     from active_il.linear.efd import EfD
+    from active_il.teachers.human import Human
     from active_il.teachers.loading import load_teacher
     from active_il.teachers.teacher import Teacher
 
 __all__ = [
     "AskRule",
     "EfD",
+    "Human",
     "QueryDQN",
+    "QuerySAC",
     "Teacher",
     "load_teacher",
     "make_env",
@@ -29,7 +33,9 @@ __all__ = [
 _HOMES = {
     "AskRule": "asking.rule",
     "EfD": "linear.efd",
+    "Human": "teachers.human",
     "QueryDQN": "deep.query_dqn",
+    "QuerySAC": "deep.query_sac",
     "Teacher": "teachers.teacher",
     "load_teacher": "teachers.loading",
     "make_env": "envs.make",

@@ -142,7 +142,7 @@ class TeacherPool:
         return wanted
 
     def record(self, record: Callable[..., None], step: int) -> None:
-        """Log the totals, the query rate since the last call, and each teacher's health."""
+        """Log the totals, the query rate of late, and each teacher's health."""
         n_queries = self.ledger.n_queries
         record("teacher/queries", n_queries)
         record("teacher/cost", self.ledger.total_cost)

@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from active_il.advice.dataset import AnswerSet
 from active_il.advice.ledger import Ledger
@@ -22,9 +23,9 @@ from active_il.deep.methods import OWN_RULE, Method
 from active_il.deep.replay import OptionReplay
 from active_il.deep.rollout import Rollout
 from active_il.deep.schedules import Counters
-from active_il.envs.attributes import is_atari, stack_depth
+from active_il.envs.attributes import is_atari, stack_depth, vec_layers
 from active_il.envs.make import make_env
-from active_il.envs.observations import Obs
+from active_il.envs.observations import Obs, leaves
 from active_il.envs.prepare import prepare_env
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError, unknown
@@ -76,6 +77,7 @@ class Learner(OffPolicyAlgorithm):
         self._stated_cost, self.counters = given["query_cost"], Counters()
         self.rng = np.random.default_rng(self.seed)
         self.statistics: dict[str, Any] = {}  # of VecNormalize, for a model with no environment
+        self.transposed = [] if env is None else _transposed_keys(env)
         if env is None or not given["_init_setup_model"]:
             return
         members = load_members(teachers, env, self._stated_cost, self.seed, str(self.device))
@@ -307,3 +309,10 @@ class Learner(OffPolicyAlgorithm):
 
 def _as_it_is(obs: Obs) -> Obs:
     return obs
+
+
+def _transposed_keys(env: VecEnv) -> list[str]:
+    """The images whose axes SB3 has moved, which an exported student takes as they first were."""
+    layers = [layer for layer in vec_layers(env) if isinstance(layer, VecTransposeImage)]
+    before = leaves(layers[0].venv.observation_space) if layers else {}
+    return [key for key, part in before.items() if part != leaves(layers[0].observation_space)[key]]

@@ -119,6 +119,7 @@ class SavingLearner(TrainingLearner):
             "observation_space": space_to_data(self.observation_space),
             "action_space": space_to_data(self.action_space),
             "policy": to_data({"policy_class": self.policy_class, "kwargs": self.policy_kwargs}),
+            "transposed": self.transposed,
             "head": self.policy.head,
             "weights": to_data(self.policy.player.state_dict()),
             "statistics": self.statistics if self.env is None else statistics_of(self.env),
@@ -157,6 +158,7 @@ class SavingLearner(TrainingLearner):
         if model.env is None:
             model.observation_space, model.action_space = spaces
             model.n_envs, model.statistics = state["progress"]["n_envs"], state["statistics"]
+            model.transposed = state.get("transposed", [])
             return model
         try:
             check_for_correct_spaces(model.env, *spaces)

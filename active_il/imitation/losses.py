@@ -43,3 +43,9 @@ def margin_loss(
     """The advised action must lead every other allowed one by `margin` (Hester et al., DQfD)."""
     others = margin * (1 - F.one_hot(actions, q.shape[1]))
     return mask_logits(q + others, masks).amax(dim=1) - q.gather(1, actions[:, None])[:, 0]
+
+
+def distance_loss(actions: torch.Tensor, answers: torch.Tensor) -> torch.Tensor:
+    """The mean squared distance between continuous actions: behavioural cloning, as in TD3+BC
+    (Fujimoto and Gu)."""
+    return F.mse_loss(actions, answers, reduction="none").mean(dim=1)

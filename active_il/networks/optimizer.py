@@ -18,22 +18,27 @@ def with_fused_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
     return policy_kwargs | {"optimizer_kwargs": {"fused": not given.get("foreach")} | given}
 
 
-def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor, max_norm: float) -> None:
+def descend(
+    optimizer: torch.optim.Optimizer, loss: torch.Tensor, max_norm: float = math.inf
+) -> None:
     """One step down the loss, with the gradient clipped as SB3 clips it."""
     weights = [w for group in optimizer.param_groups for w in group["params"] if w.requires_grad]
     for weight in weights:
         weight.grad = None
     loss.backward(inputs=weights)
     gradients = [grad for weight in weights if (grad := weight.grad) is not None]
-    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+    clipping = max_norm < math.inf
+    size = (
+        torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))) if clipping else loss
+    )
     # On a CPU looking is free, and saves a pass over the gradients.
-    if norm.is_cpu and not math.isfinite(norm.item()):
+    if size.is_cpu and not math.isfinite(size.item()):
         raise InputError(
-            "the gradient is not finite, so training has stopped with the weights whole; "
-            "lower learning_rate, or scale the observations and rewards down"
+            "the loss or its gradient is not finite, so training has stopped with the weights "
+            "whole; lower learning_rate, or scale the observations and rewards down"
         )
-    if not norm.is_cpu or norm.item() > max_norm:
-        torch._foreach_mul_(gradients, (max_norm / (norm + 1e-6)).clamp_(max=1.0))
+    if clipping and (not size.is_cpu or size.item() > max_norm):
+        torch._foreach_mul_(gradients, (max_norm / (size + 1e-6)).clamp_(max=1.0))
     if not _adam_step(optimizer, weights, gradients):
         optimizer.step()
 

@@ -1,0 +1,74 @@
+"""What the networks of both learners share: reading observations, and following another."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from stable_baselines3.common.policies import BaseModel
+from stable_baselines3.common.preprocessing import is_image_space
+from torch import nn
+
+from active_il.envs.observations import Obs
+from active_il.networks.encoder import Encoder
+from active_il.networks.layers import speed_up, takes_channels_last
+from active_il.networks.tensors import in_usual_layout
+
+
+class Network(BaseModel):
+    """List it before one of SB3's networks among a class's bases, and call `finish` last."""
+
+    features_extractor: Any
+
+    def finish(self) -> None:
+        self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
+        self._channels_last = takes_channels_last(self.features_extractor)
+        speed_up(self, channels_last=self._channels_last)
+
+    def encode(self, obs: Obs) -> torch.Tensor:
+        """The features extractor's output for raw tensors."""
+        extractor = self.features_extractor
+        if isinstance(extractor, Encoder):
+            return extractor.forward(obs)
+        if not self._channels_last:
+            return super().extract_features(in_usual_layout(obs), extractor)
+        if self._scales_pixels:  # as SB3 does, less one copy of the batch
+            return extractor(obs.to(torch.float32, copy=True).div_(255))
+        return super().extract_features(obs, extractor)
+
+    def extract_features(self, obs: Obs, features_extractor: Any) -> torch.Tensor:
+        return self.encode(obs)
+
+    def calibrate(self, obs: Obs) -> None:
+        if isinstance(self.features_extractor, Encoder):
+            self.features_extractor.calibrate(obs)
+
+    @torch.no_grad()
+    def follow(self, other: "Network", share: float) -> None:
+        """Move a share of the way to another network's weights, and take its buffers."""
+        (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
+        torch._foreach_lerp_(weights, other_weights, share)
+        if buffers:
+            torch._foreach_copy_(buffers, other_buffers)
+
+    @cached_property
+    def _tensors(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        return list(self.parameters()), list(self.buffers())
+
+    @property
+    def _device(self) -> torch.device:
+        return self._tensors[0][-1].device
+
+
+def hidden_layers(layers: list[nn.Module], x: torch.Tensor) -> torch.Tensor:
+    """Quicker than calling a Sequential. LayerNorm stays in float32 under autocast."""
+    for layer in layers:
+        x = layer.forward(x.float() if type(layer) is nn.LayerNorm else x)
+    return x
+
+
+def in_place(layers: nn.Sequential) -> list[nn.Module]:
+    """The layers as a plain list, with ReLUs that allocate nothing."""
+    for layer in layers:
+        if type(layer) is nn.ReLU:
+            layer.inplace = True
+    return list(layers)

@@ -1,0 +1,127 @@
+"""SB3's SAC policy, with one query option for each teacher."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.sac.policies import SACPolicy
+from torch import nn
+
+from active_il.envs.observations import Obs
+from active_il.networks.actor_critic import OptionActor, ScaledCritic
+from active_il.networks.encodings import Encodings
+from active_il.networks.optimizer import with_fused_adam
+from active_il.networks.policy_parts import has_modes, with_encoder
+from active_il.networks.tensors import to_tensors
+
+HIDDEN = [256, 256]
+
+
+class QuerySACPolicy(SACPolicy):
+    """Takes `SACPolicy`'s arguments, and `layer_norm`, which is on by default.
+
+    :param convolutions: "CnnPolicy" was asked for, so give convolutions or refuse
+    :param encodings: those of a stored model, from its `head`; otherwise they are chosen here
+    """
+
+    actor: OptionActor
+    critic: ScaledCritic
+    critic_target: ScaledCritic
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Box,
+        lr_schedule: Schedule,
+        *,
+        n_options: int = 0,
+        averaged: bool = False,
+        scaled: bool = False,
+        layer_norm: bool = True,
+        convolutions: bool = False,
+        encodings: Encodings | None = None,
+        **kwargs: Any,
+    ) -> None:
+        observation_space, encodings = with_encoder(
+            kwargs, observation_space, encodings, convolutions
+        )
+        kwargs.setdefault("net_arch", HIDDEN)
+        self.head: dict[str, Any] = {"n_options": n_options, "scaled": scaled}
+        self.head |= {"layer_norm": layer_norm, "encodings": encodings}
+        super().__init__(observation_space, action_space, lr_schedule, **with_fused_adam(kwargs))
+        self.optimizer = self.actor.optimizer
+        self.actor_average = deepcopy(self.actor, {id(self.optimizer): None}) if averaged else None
+        self.has_modes = has_modes(self)
+
+    @property
+    def player(self) -> OptionActor:
+        """The actor that acts: the running average of `actor`'s weights, if one is kept."""
+        return self.actor if self.actor_average is None else self.actor_average
+
+    @property
+    def networks(self) -> list[Any]:
+        return [net for net in self.children() if isinstance(net, OptionActor | ScaledCritic)]
+
+    @property
+    def trained_network(self) -> nn.Module:
+        return self.actor
+
+    @property
+    def reward_scale(self) -> float:
+        return self.critic.reward_scale.item()
+
+    @torch.no_grad()
+    def set_reward_scale(self, scale: float, *, keep_values: bool = False) -> None:
+        """With `keep_values`, Q stays as it is in the environment's reward (as in PopArt)."""
+        for critic in (self.critic, self.critic_target):
+            for weight in critic.output_weights() if keep_values else ():
+                weight *= critic.reward_scale.item() / scale
+            critic.reward_scale.fill_(scale)
+
+    def make_actor(self, features_extractor: Any = None) -> OptionActor:
+        arguments = self._update_features_extractor(self.actor_kwargs, features_extractor)
+        own = {name: self.head[name] for name in ("n_options", "layer_norm")}
+        return OptionActor(**own, **arguments).to(self.device)
+
+    def make_critic(self, features_extractor: Any = None) -> ScaledCritic:
+        arguments = self._update_features_extractor(self.critic_kwargs, features_extractor)
+        own = {name: self.head[name] for name in ("scaled", "layer_norm")}
+        return ScaledCritic(**own, **arguments).to(self.device)
+
+    def new_network(self) -> OptionActor:
+        return self.make_actor()
+
+    @torch.no_grad()
+    def values_at(self, obs: Obs, features: torch.Tensor, actions: torch.Tensor) -> np.ndarray:
+        """Each critic's value of the actions, then each query option's."""
+        values = self.critic.values(self.critic.encode(obs), actions)
+        if (options := self.player.options) is not None:
+            values = torch.cat(
+                [values, values.amax(1, keepdim=True) + options.forward(features)], 1
+            )
+        return values.cpu().numpy()
+
+    @torch.no_grad()
+    def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
+        """`values_at` the deterministic actions, and the actor's features, for a batch of arrays."""
+        tensors = to_tensors(obs, self.device)
+        features = self.player.features(tensors)
+        return self.values_at(
+            tensors, features, self.player.modes(features)
+        ), features.cpu().numpy()
+
+    def _predict(self, observation: Obs, deterministic: bool = False) -> torch.Tensor:
+        return self.player(observation, deterministic)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        averaged = {"averaged": self.actor_average is not None}
+        return super()._get_constructor_parameters() | self.head | averaged
+
+
+def make_actor(space: spaces.Space, actions: spaces.Box, arguments: Any) -> OptionActor:
+    """A policy's actor alone. Making a real optimiser imports torch's compiler: a second."""
+    inert = {"optimizer_class": lambda *args, **kwargs: None}
+    return QuerySACPolicy(space, actions, lambda _: 0.0, **arguments | inert).actor
