@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
 from active_il.envs.world import Cell, World
 from active_il.errors import InputError, check_number
+from active_il.maths.jit import jit
 
 UP, DOWN, LEFT, RIGHT, WAIT = range(5)
 PLAYING, WON, DIED = range(3)
@@ -15,7 +15,7 @@ REWARDS = (0.0, 1000.0, -100.0)
 VIEW_ROWS, VIEW_COLUMNS = 3, 5
 
 
-@njit(cache=True)
+@jit
 def car_at(lanes: np.ndarray, row: int, column: int, time: int) -> int:
     """The direction of the car in a cell, or 0. Each row of `lanes` is a row of the road at time
     0, followed by its direction."""
@@ -24,12 +24,12 @@ def car_at(lanes: np.ndarray, row: int, column: int, time: int) -> int:
     return direction * lanes[row, (column - direction * time) % width]
 
 
-@njit(cache=True)
+@jit
 def is_pit(column: int) -> bool:
     return column % 2 == 1
 
 
-@njit(cache=True)
+@jit
 def advance(
     lanes: np.ndarray, row: int, column: int, time: int, action: int
 ) -> tuple[int, int, int]:
@@ -43,7 +43,7 @@ def advance(
     return new_row, new_column, DIED if hit else PLAYING
 
 
-@njit(cache=True)
+@jit
 def observe(lanes: np.ndarray, row: int, column: int, time: int, out: np.ndarray) -> None:
     """Binary features: the row, the column, a pit above, and the traffic round the frog."""
     rows, width = len(lanes), lanes.shape[1] - 1
@@ -57,7 +57,7 @@ def observe(lanes: np.ndarray, row: int, column: int, time: int, out: np.ndarray
             slot += 3
 
 
-@njit(cache=True)
+@jit
 def _search(lanes: np.ndarray, start: tuple[int, int, int], target: tuple[int, int]) -> int:
     """Breadth-first over cells and the traffic's phase. A target in row -1 is any goal."""
     width = lanes.shape[1] - 1
@@ -75,7 +75,7 @@ def _search(lanes: np.ndarray, start: tuple[int, int, int], target: tuple[int, i
     return -1
 
 
-@njit(cache=True)
+@jit
 def _play_greedily(lanes: np.ndarray, column: int, weights: np.ndarray, max_steps: int) -> int:
     """How one game ends under a linear policy, whose last weight is its bias."""
     row, width = len(lanes) - 1, lanes.shape[1] - 1
@@ -101,6 +101,7 @@ class Frogger(World):
     """Cross the road from the bottom row to a goal in the top one, between the pits.
 
     :param traffic: cars in each row of road
+    :param death_reward: 0 leaves the goal as the only reward
     """
 
     action_names = ("UP", "DOWN", "LEFT", "RIGHT", "NOOP")
@@ -112,6 +113,7 @@ class Frogger(World):
         traffic: int = 1,
         max_steps: int | None = None,
         render_mode: str | None = None,
+        death_reward: float = REWARDS[DIED],
     ) -> None:
         super().__init__(render_mode)
         check_number("rows", rows, 3, 1000, whole=True)
@@ -119,6 +121,8 @@ class Frogger(World):
         check_number("traffic", traffic, 0, width - 1, whole=True)
         self.max_steps = 12 * rows if max_steps is None else max_steps
         check_number("max_steps", self.max_steps, 1, whole=True)
+        check_number("death_reward", death_reward, -np.inf)
+        self.rewards = (*REWARDS[:DIED], float(death_reward))
         self.shape, self.traffic = (rows, width), traffic
         # Counting from the bottom, every fourth row is safe.
         self.roads = np.array([row for row in range(1, rows) if (rows - 1 - row) % 4], int)
@@ -145,7 +149,7 @@ class Frogger(World):
         obs = self.restore((row, column, time + 1, lanes))
         truncated = status == PLAYING and time + 1 >= self.max_steps
         info = {"is_success": status == WON} if status or truncated else {}
-        return obs, REWARDS[status], status != PLAYING, truncated, info
+        return obs, self.rewards[status], status != PLAYING, truncated, info
 
     def snapshot(self) -> tuple[Any, ...]:
         return self._state

@@ -1,22 +1,24 @@
-"""Demonstration queries: which states to connect, and learning from the answer."""
+"""Demonstrations: asking the pool for them, keeping count, and learning from their answers."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from active_il.envs.observations import Obs
-from active_il.linear import kernels
+from active_il.advice.pool import TeacherPool
+from active_il.advice.records import Query
+from active_il.envs.features import Features
+from active_il.envs.world import Cell
+from active_il.errors import InputError
+from active_il.linear.game import Game
+from active_il.linear.head import LinearHead, Transition
+from active_il.linear.methods import Method
 from active_il.maths.leverage import leverages
-from active_il.teachers.teacher import Request
-
-if TYPE_CHECKING:
-    from active_il.linear.efd import EfD
+from active_il.teachers.teacher import Demonstration, Question
 
 
 class Visit(NamedTuple):
-    """One of the student's own transitions."""
+    """One of the student's own steps in a `World`."""
 
     snapshot: Any
     x: np.ndarray
@@ -29,87 +31,121 @@ def starting_point(inverses: np.ndarray, episode: list[Visit]) -> int:
     return int(np.abs(h - h.mean()).argmin())
 
 
-def query(model: EfD, episode: list[Visit], reason: str) -> None:
-    """Ask for a demonstration towards the episode's newest state.
-
-    Outside a `World` no earlier state can be restored, so the teacher takes over from here.
-    """
-    left = model.settings.demonstrations - model.n_demonstrations
-    world = model.world
-    if world is None:
-        if model.game.over:
-            return
-        given = demonstrate(model, Request(None, None, reason, left))
-    else:
-        start, target = episode[starting_point(model.head.inverses, episode)][0], episode[-1][0]
-        if start[:2] == target[:2]:
-            return
-        here, game = world.snapshot(), model.game
-        model.game = game._replace(obs=world.restore(start), over=False)
-        try:
-            given = demonstrate(model, Request(start[:2], target[:2], reason, left))
-        finally:
-            world.restore(here)
-            model.game = game
-        record = {"episode": model.n_episodes, "reason": reason, "actions": given}
-        model.requests.append(record | {"start": start[:2], "target": target[:2]})
-    model.quiet_until = model.num_timesteps + model.settings.self_play
+def check_teachers(pool: TeacherPool, name: str, method: Method) -> None:
+    """Refuse what a demonstration could not make use of."""
+    if len(pool.teachers) > 1:
+        raise InputError(f"{name} takes one demonstrator, not {len(pool.teachers)}")
+    for teacher in pool.teachers:
+        if teacher.source is not None and teacher.source.volunteers:
+            raise InputError(f"{name} chooses when to ask; use the teacher 'human'")
+        if teacher.terms.background and not method.plans:
+            raise InputError(f"{name} carries out each answer, so it takes no background teacher")
+        if teacher.terms.workers > 1 and not teacher.terms.background:
+            raise InputError(f"{name} asks one question at a time; leave workers at 1")
 
 
-def demonstrate(model: EfD, request: Request) -> int:
-    """Let the teacher play from `model.game`, and return how many actions it gave."""
-    panel, world, number = model.panel, model.world, model.n_demonstrations
-    env = model.env if request.target is None else world
-    assert env is not None
-    length = model.settings.demonstration_length if request.reason else np.inf
-    given = 0
-    while given < length and not model.game.over:
-        if world is not None and world.cell == request.target:
-            break
-        request = request._replace(given=given)
-        answer = panel.ask_for(request, model.game.obs, number, model.num_timesteps, model.mask())
-        if answer is None:
-            break
-        given += 1
-        obs, reward, terminated, truncated, _ = env.step(answer.action + model.first_action)
-        model.num_timesteps += 1
-        model.game = model.game.after(obs, reward, terminated or truncated)
-        panel.record_outcome(answer, float(reward), terminated, truncated, obs)
-    learn_from_advice(model)
-    return given
+class Demonstrations:
+    """At most one is open at a time. It counts once any of its calls has been charged."""
+
+    def __init__(self, pool: TeacherPool, head: LinearHead, features: Features) -> None:
+        self.pool, self.head, self.features, self.settings = pool, head, features, head.settings
+        self.requests: list[dict[str, Any]] = []
+        self.quiet_until = 0  # the step at which self-play ends
+        self.wanted: Demonstration | None = None
+        self._reason, self._length = "", 0.0
+        self._count = self._counted = 0  # demonstrations, and the queries looked at for that
+        self._learned = 0  # answers whose outcome Q has seen, or will never get
+        self._revision: int | None = None
+        self._agreed = 0  # answers in a row that the policy foresaw
+
+    @property
+    def count(self) -> int:
+        """By the log, which numbers them, and may be ahead of a checkpoint."""
+        queries = self.pool.ledger.log.queries
+        for query in queries[self._counted :]:
+            self._count = max(self._count, (query.env + 1) * query.charged)
+        self._counted = len(queries)
+        return self._count
+
+    @property
+    def can_ask(self) -> bool:
+        return self.pool.can_ask and self.count < self.settings.demonstrations
+
+    def open(self, reason: str, episode: int, ends: tuple[Cell, Cell] | None = None) -> None:
+        """:param reason: empty for a whole episode
+        :param ends: its start and target; without them the teacher plays on from here"""
+        if self.pool.available().any():
+            start, target = ends or (None, None)
+            left = self.settings.demonstrations - self.count
+            self.wanted = Demonstration(start, target, self.count, left)
+            self._reason, self._agreed = reason, 0
+            self._length = self.settings.demonstration_length if reason else math.inf
+            record = {"episode": episode, "reason": reason, "actions": 0}
+            self.requests.append(record | {"start": start, "target": target})
+
+    def ask(self, game: Game, step: int, rng: np.random.Generator) -> Query | None:
+        """The open demonstration's next action, or None if the student is to act.
+
+        A background teacher labels the student's own states instead, whenever it is free.
+        """
+        assert self.wanted is not None
+        terms, answer = self.pool.teachers[0].terms, None
+        if not terms.background or self.pool.available().any():
+            own = int(np.where(game.mask, self.head.weights @ game.x, -np.inf).argmax())
+            question = question_about(game, step)._replace(
+                reason=self._reason,
+                student_action=own + game.first_action,
+                demonstration=self.wanted,
+            )
+            (answer,) = self.pool.ask(0, [question])
+            self.wanted = self.wanted._replace(given=self.wanted.given + 1)
+            self.requests[-1]["actions"] += answer is not None or terms.background
+        self.catch_up(game.has_masks)
+        ended = answer is None and not (terms.background and self.pool.can_ask)
+        left_off = terms.termination < 1 and rng.random() < terms.termination
+        followed = self._agreed >= self.settings.agreement
+        if ended or left_off or followed or self.wanted.given >= self._length:
+            self.close(step + (answer is not None), rng)
+        return answer
+
+    def close(self, step: int, rng: np.random.Generator) -> None:
+        if self.wanted is not None:
+            self.wanted, self.quiet_until = None, step + self.settings.self_play
+            self.head.policy.fit(rng)
+
+    def catch_up(self, has_masks: bool) -> None:
+        """Learn from the answers in the log that are new: late, inherited or corrected ones too."""
+        self.pool.collect()
+        log, policy = self.pool.ledger.log, self.head.policy
+        with log.mutex:
+            if self._revision != log.revision:
+                self._revision, self._counted = log.revision, 0
+                policy.clear()
+            known = len(policy.rows)
+            answers = log.answers[known:]
+        actions: Any = log.action_space
+        everything = np.ones(actions.n, bool)
+        for number, answer in enumerate(answers, known):
+            x, action = self.features.of(answer.obs), int(answer.action - actions.start)
+            foreseen = policy.doubt(x, action) < self.settings.doubt_threshold
+            self._agreed = self._agreed + 1 if foreseen else 0
+            policy.add(x, action)
+            # The mask after an advised step is not logged, so with masks only the label is used.
+            after = answer.outcome if number >= self._learned else None
+            if after and (after.terminated or not has_masks):
+                next_x = self.features.of(log.packer.unpack(after.packed_obs))
+                ending = after.reward, after.terminated, next_x, everything
+                self.head.update(Transition(x, action, *ending))
+        self._learned = known + len(answers)
+
+    def get_state(self) -> dict[str, Any]:
+        counts = {"n_demonstrations": self.count, "answers_learned": self._learned}
+        return counts | {"quiet_until": self.quiet_until, "requests": self.requests}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._count, self._learned = state["n_demonstrations"], state["answers_learned"]
+        self.quiet_until, self.requests = state["quiet_until"], state["requests"]
 
 
-def learn_from_advice(model: EfD) -> None:
-    """Update on the answers not yet learned from, and fit the demonstration policy to them all."""
-    log, head = model.panel.log, model.head
-    if len(model.advice_rows) == len(log.answers):
-        return
-    model.advice_rows += [
-        _features(model, a.packed_obs) for a in log.answers[len(model.advice_rows) :]
-    ]
-    everything = np.ones(len(head.weights), bool)
-    for i in range(model.answers_learned, len(log.answers)):
-        answer = log.answers[i]
-        # The masks after an advised step are not logged, so with masks only its label is used.
-        if (outcome := answer.outcome) and (outcome.terminated or not model.has_masks):
-            ending = outcome.reward, outcome.terminated, _features(model, outcome.packed_obs)
-            head.update(model.advice_rows[i], answer.action, *ending, everything)
-    model.answers_learned = len(log.answers)
-    model.n_demonstrations = len({a.env for a in log.answers if a.charged})
-    head.imitate(np.array(model.advice_rows), np.array([a.action for a in log.answers]), model.rng)
-
-
-def demonstrate_first(model: EfD) -> None:
-    """The `lfd` baseline: whole demonstrations, whose policy becomes the first greedy policy."""
-    while model.can_ask:
-        model.new_game()
-        left = model.settings.demonstrations - model.n_demonstrations
-        if not demonstrate(model, Request(None, None, "", left)):
-            break
-    model.head.weights[:] += model.head.tables[kernels.DEMONSTRATED]
-    model.new_game()
-
-
-def _features(model: EfD, packed: bytes) -> np.ndarray:
-    obs: Obs = model.panel.log.unpack(packed)
-    return model.features.of(obs)
+def question_about(game: Game, step: int) -> Question:
+    return Question(game.obs, game.mask if game.has_masks else None, game.info, step=step)

@@ -18,14 +18,14 @@ def influence_maps(model: EfD) -> dict[str, np.ndarray]:
     action's steps. Cells that were not visited are NaN.
     """
     head, world = model.head, model.world
-    if world is None or not head.inverses.size:
+    if world is None or not (head.inverses.size and head.count):
         return {}
-    rows = head.history[: head.count]
+    rows = head.latest()
     actions = rows[:, kernels.ACTION].astype(int)
-    x = rows[:, kernels.X : kernels.X + head.weights.shape[1]]
+    x = rows[:, kernels.X : kernels.X + head.values.shape[1]]
     h = np.minimum([leverages(inverse, x) for inverse in head.inverses], 1.0)
     errors = [kernels.stored_error(head.tables, r, kernels.VALUES, r[kernels.REWARD]) for r in rows]
-    totals = float(np.square(errors).sum()), len(rows), head.weights.size
+    totals = float(np.square(errors).sum()), len(rows), head.values.size
     own = h[actions, np.arange(len(rows))]
     t = np.array(
         [studentized(error, h_own, *totals) for error, h_own in zip(errors, own, strict=True)]

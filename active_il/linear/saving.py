@@ -1,80 +1,94 @@
-"""EfD's model file. It holds JSON and arrays only, so opening one cannot run code."""
+"""What EfD's model file holds: JSON and arrays only, so opening one cannot run code."""
 
-from __future__ import annotations
+from collections.abc import Mapping
+from typing import Any
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypeVar
-
+import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 
-from active_il.envs.adapt import match_layout
-from active_il.envs.features import stored_features
-from active_il.envs.observations import space_from_data, space_to_data
+from active_il.envs.observations import describe, leaves
 from active_il.errors import InputError
-from active_il.networks.stored import MODEL_KIND, MODEL_VERSION, read_model, rebuilding
-from active_il.storage.archive import Source, write_archive
-from active_il.teachers.seating import restore_panel
+from active_il.linear.methods import METHODS, RETIRED, Settings, reads
+from active_il.linear.rollout import Rollout
 
-if TYPE_CHECKING:
-    from active_il.linear.efd import EfD
-
-Model = TypeVar("Model", bound="EfD")
-
-_ARGUMENTS = ("method", "query_cost", "seed", "verbose")
-_PROGRESS = (
-    *("num_timesteps", "n_episodes", "n_demonstrations"),
-    *("quiet_until", "answers_learned", "requests"),
-)
+# Where a version 1 `efd` still has these defaults, it takes today's.
+_FIRST_DEFAULTS = {
+    "replays": 8,
+    "ridge": 0.1,
+    "epsilon": 0.7,
+    "leverage_threshold": 0.5,
+    "discrepancy_threshold": 2.0,
+}
 
 
-def model_state(model: EfD) -> dict[str, Any]:
+def state_of(rollout: Rollout) -> dict[str, Any]:
+    counts = {"num_timesteps": rollout.steps, "n_episodes": rollout.episodes}
     return {
-        "learner": "EfD",
-        "observation_space": space_to_data(model.observation_space),
-        "action_space": space_to_data(model.action_space),
-        "features": model.features.kind,
-        "weights": model.head.weights,
-        "arguments": {name: getattr(model, name) for name in _ARGUMENTS} | asdict(model.settings),
-        "progress": {name: getattr(model, name) for name in _PROGRESS},
-        "generator": model.rng.bit_generator.state,
-        "recent_episodes": list(model.recent),
-        "panel": model.panel.terms(),
-        "training": model.head.state(),
+        "weights": rollout.head.weights,
+        "progress": counts | {"is_seeded": rollout.is_seeded} | rollout.asking.get_state(),
+        "generator": rollout.rng.bit_generator.state,
+        "environment": rollout.game.get_state() if rollout.has_game else rollout.stored_game,
+        "recent_episodes": list(rollout.recent),
+        "training": rollout.head.get_state(),
     }
 
 
-def save(model: EfD, path: Source) -> None:
-    advice = np.frombuffer(model.panel.log.to_bytes(), np.uint8)
-    write_archive(path, MODEL_KIND, MODEL_VERSION, model_state(model) | {"advice": advice})
+def restore(rollout: Rollout, state: Mapping[str, Any]) -> None:
+    progress = state["progress"]
+    rollout.steps, rollout.episodes = progress["num_timesteps"], progress["n_episodes"]
+    rollout.is_seeded = progress["is_seeded"]
+    rollout.asking.set_state(progress)
+    rollout.rng.bit_generator.state = state["generator"]
+    rollout.recent.extend(map(tuple, state["recent_episodes"]))
+    rollout.head.values[:] = state["weights"]
+    if "training" in state:  # an exported student has none
+        rollout.head.set_state(state["training"])
+    rollout.stored_game = state["environment"]
+    if rollout.has_game:
+        rollout.game.set_state(rollout.stored_game)
 
 
-def load(cls: type[Model], path: Source, env: Any, overrides: dict[str, Any]) -> Model:
-    state = read_model(path, "EfD")
-    terms: dict[str, Any] = {
-        k: overrides.pop(k) for k in ("query_budget", "advice_log", "advice") if k in overrides
-    }
-    with rebuilding(path):
-        space, actions = (space_from_data(state[k]) for k in ("observation_space", "action_space"))
-        features = stored_features(state["features"], space, path, overrides.get("features"))
-        model = cls(env, **state["arguments"] | overrides)
-        size = state["weights"].shape[1]
-        vars(model).update({name: state["progress"][name] for name in _PROGRESS})
-        model.rng.bit_generator.state = state["generator"]
-        seats = None
-        if env is None:
-            model.features, features.size = features, size
-            model.setup(space, actions, size)
-        else:
-            match_layout(model.observation_space, space, path)
-            if model.head.weights.shape != state["weights"].shape:
-                raise InputError(f"{path} was trained with other actions or other features")
-            model.new_game(int(model.rng.integers(2**31)))
-            seats = model.panel.seats or None
-        model.panel = restore_panel(state, path, seats, terms)
-        model.panel.logged_at = model.num_timesteps, model.n_queries
-        model.answers_learned = min(model.answers_learned, len(model.panel.log.answers))
-        model.recent.extend(map(tuple, state["recent_episodes"]))
-        model.head.weights[:] = state["weights"]
-        if "training" in state:
-            model.head.restore(state["training"])
-    return model
+def arguments(stored: Mapping[str, Any], given: Mapping[str, Any], name: object) -> dict[str, Any]:
+    """The constructor's arguments, less the stored ones that a new method does not read."""
+    method, earlier = given.get("method", stored["method"]), stored["method"]
+    own = reads(method, bool(given.get("keep_leverage", stored["keep_leverage"])))
+    if METHODS[method].plans != METHODS[earlier].plans:
+        raise InputError(f"{name} was trained by {earlier}, and cannot go on by {method}")
+    return {k: v for k, v in stored.items() if k in own or not hasattr(Settings, k)} | dict(given)
+
+
+def upgrade(state: dict[str, Any], given: dict[str, Any]) -> None:
+    """Bring a version 1 state to today's layout. `given` loses the settings that the file had and
+    that are now unused, since that release's run folders name them again on resuming."""
+    if state["version"] > 1:
+        return
+    stored, progress = state["arguments"], state["progress"]
+    method = METHODS[stored["method"]]
+    own = reads(stored["method"], stored["keep_leverage"])
+    for key in [key for key in stored if key in RETIRED or hasattr(Settings, key)]:
+        value = stored[key]
+        if key not in own and given.get(key) == value:
+            del given[key]
+        if key not in own or (method.plans and _FIRST_DEFAULTS.get(key) == value):
+            del stored[key]
+    progress["is_seeded"] = progress["n_episodes"] > 0
+    state["environment"] = {"seed": state["generator"]["state"]["state"] % 2**31, "chance": None}
+    if training := state.get("training"):
+        values, demonstrated, errors, _ = training["tables"]
+        policy = {"weights": demonstrated * (not method.plans), "fitted": 0}
+        ring = training["history"]  # it was stored as it lay, so not from its oldest row
+        history = np.roll(ring, -(training["count"] % max(len(ring), 1)), axis=0)
+        training.update(tables=np.array([values, errors]), policy=policy, history=history)
+
+
+def check_fit(env: gym.Env, space: spaces.Space, actions: spaces.Space, name: object) -> None:
+    """Weights belong to positions in the observation, so only a Dict's key order may differ."""
+    own, theirs = (
+        {k: describe(v) for k, v in leaves(s).items()} for s in (space, env.observation_space)
+    )
+    if own != theirs or actions != env.action_space:
+        raise InputError(
+            f"{name} does not fit: it has observations {describe(space)} and actions {actions}, "
+            f"and the environment has {describe(env.observation_space)} and {env.action_space}"
+        )
