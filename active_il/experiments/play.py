@@ -61,8 +61,7 @@ def play(
         screen = Screen(env, "play" if fps else "wait", human.port, human.fps)
         teachers = load_members(Player(screen), env, 0.0, seed)
         folder = RunFolder.fresh(f"{task}-play") if out is None else RunFolder(out)
-        folder.check_unused()
-        with folder.locked():
+        with folder.claimed():
             log = AdviceLog(env.observation_space, env.action_space, folder.advice)
             pool = TeacherPool(teachers, Ledger(log))
             with pool.session():

@@ -75,7 +75,7 @@ class Desk:
     def tick(self) -> Any:
         """Wait for the next step of real time. Returns the action that the person holds, if any."""
         if self.real_time:
-            self._clock.wait(1 / (self.fps * (self._speed or 1)))
+            self._clock.wait(1 / (self.fps * (self._speed or 1)), self._hands.pressed)
         with self._lock:
             return self._hands.take() if self.real_time else None
 
@@ -94,14 +94,13 @@ class Desk:
 
     def report(self, **status: Any) -> None:
         """Update the figures on the page: step, score, budget, budget_left, answers and notes."""
-        known = {
-            k: None if isinstance(v, float) and not math.isfinite(v) else v
-            for k, v in status.items()
-        }
+        for name, value in status.items():
+            if isinstance(value, float) and not math.isfinite(value):  # JSON has no such numbers
+                status[name] = None
         with self._changing():
-            self._status = self._status | known
-            if known.get("score") is not None and "step" in known:
-                self._plot(known["step"], known["score"])
+            self._status = self._status | status
+            if status.get("score") is not None and "step" in status:
+                self._plot(status["step"], status["score"])
 
     def begin(self) -> None:
         with self._changing():

@@ -54,11 +54,11 @@ export class Link {
   }
 
   // Browsers delay a WebSocket more after each failure, so a plain request does the knocking.
-  async #reconnect() {
-    await new Promise((resolve) => setTimeout(resolve, 400));
+  async #reconnect(delay = 200) {
+    await new Promise((resolve) => setTimeout(resolve, delay));
     const reply = await fetch("icon.svg").catch(() => null);
     if (reply?.ok) this.#connect();
-    else this.#reconnect();
+    else this.#reconnect(Math.min(1.5 * delay, 2000));
   }
 
   async #receive(socket, message) {

@@ -88,7 +88,8 @@ function words(asked) {
 
 function draw() {
   const over = Boolean(view.ended);
-  write("link", over ? "Ended" : link.connected ? "Connected" : "Reconnecting…");
+  const connected = document.hasFocus() ? "Connected" : "Click the page to use keys";
+  write("link", over ? "Ended" : link.connected ? connected : "Reconnecting…");
   $("link").className = over ? "over" : link.connected ? "good" : "";
   $("stop").disabled = over || !link.connected;
   if (!input.controls) return;
@@ -135,6 +136,7 @@ const input = new Input({ question, answer, isLive, send, draw, shownAt: () => s
 
 input.answersOnClick($("send"), () => input.controls.value);
 input.answersOnClick($("skip"), () => null);
+addEventListener("focus", draw);
 $("stop").onclick = () => send({ type: "stop" });
 $("correct").onclick = () => {
   $("correct").blur();

@@ -19,6 +19,7 @@ export class Sliders {
       const title = element("div", "row", element("b", "", name), ...(PAIRS[i] ?? []).map(keycap), output);
       const ends = element("div", "row ends", element("span", "", number(low)), dot, element("span", "", number(high)));
       range.onpointerdown = ({ pointerId }) => this.#touched.add(pointerId) && input.changed(true);
+      range.onpointerup = () => range.blur(); // or it would keep the keys for itself
       range.oninput = () => input.changed(true);
       return { low, high, range, output, dot, card: element("div", "slider", title, range, ends) };
     });
