@@ -11,9 +11,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from active_il.deep.query_dqn import QueryDQN
+from active_il.deep.query_sac import QuerySAC
 from active_il.envs.make import make_env
 from active_il.envs.observations import Obs
 from active_il.envs.tasks import get_task
+from active_il.errors import InputError
 from active_il.experiments.config import NO_TEACHER, Config
 from active_il.experiments.evaluation import STEP_CAP, Evaluator
 from active_il.experiments.matching import matched_threshold, measure_teacher
@@ -39,7 +41,9 @@ def build(config: Config, teachers: list[Teacher]) -> Any:
     settings, chosen = dict(config.learner), config.chosen().learner
     if "learning_rate" in chosen and "rate_boost" not in chosen:
         settings.pop("rate_boost", None)  # a stored default, which went with the default rate
-    return _learner_for(env)("MultiInputPolicy", env, **settings, **arguments, **_terms(config))
+    return _learner_for(env, config.method_name)(
+        "MultiInputPolicy", env, **settings, **arguments, **_terms(config)
+    )
 
 
 def load(config: Config, teachers: list[Teacher] | None, file: Path, advice_log: Path) -> Any:
@@ -47,9 +51,10 @@ def load(config: Config, teachers: list[Teacher] | None, file: Path, advice_log:
     teachers = [] if config.method in NO_TEACHER else teachers
     env = _training_env(config, teachers)
     arguments = config.chosen().learner | _terms(config) | {"advice_log": advice_log}
+    arguments["method"] = config.method_name  # a model file never names a user's rule
     if teachers is not None:
         arguments["teachers"] = teachers
-    return _learner_for(env).load(file, env, **arguments)
+    return _learner_for(env, config.method_name).load(file, env, **arguments)
 
 
 def settings_of(model: Any) -> dict[str, Any]:
@@ -58,8 +63,13 @@ def settings_of(model: Any) -> dict[str, Any]:
 
 def unread_settings(config: Config) -> set[str]:
     """The settings that only other methods read, or only an earlier release."""
-    known = QueryDQN.setting_names() | set(RETIRED_SETTINGS)
-    return known - QueryDQN.setting_names(config.method)
+    method, unread = config.method_name, set(RETIRED_SETTINGS)
+    for learner in (QueryDQN, QuerySAC):
+        unread |= learner.setting_names()
+    for learner in (QueryDQN, QuerySAC):
+        if method in learner.METHODS or ":" in method:
+            unread -= learner.setting_names(method)
+    return unread
 
 
 def train(watch: Watch, teachers: list[Teacher]) -> None:
@@ -78,8 +88,15 @@ def _training_env(config: Config, teachers: list[Teacher] | None) -> VecEnv:
     return make_env(config.task, config.n_envs, **options, **config.env)
 
 
-def _learner_for(env: VecEnv) -> Any:
-    return QueryDQN
+def _learner_for(env: VecEnv, method: str) -> Any:
+    continuous = isinstance(env.action_space, QuerySAC.ACTIONS)
+    learner = QuerySAC if continuous else QueryDQN
+    if method not in learner.METHODS and ":" not in method:
+        raise InputError(
+            f"{method} is not for {'continuous' if continuous else 'discrete'} actions; "
+            f"choose from {', '.join(learner.METHODS)}"
+        )
+    return learner
 
 
 def _terms(config: Config) -> dict[str, Any]:

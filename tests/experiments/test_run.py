@@ -7,12 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from active_il import QueryDQN
+from active_il import AskRule, QueryDQN
 from active_il.advice.log import AdviceLog
 from active_il.experiments.folder import RunFolder
 from tests.toys import scalars
 
 SHORT = "train cartpole --teacher tests.toys:balance --steps 300 --no-stop-when-solved"
+
+
+class Doubt(AskRule):
+    def score(self, view):
+        return -view.values.std(axis=1)
 
 
 def weights(folder):
@@ -70,11 +75,14 @@ def test_a_run_is_never_overwritten_or_shared(cli):
         "tests.toys:Chain-v0 --teacher random --n-envs 4",
         "tests.toys:Masked-v0 --teacher random",
         "frogger1x --method query --teacher oracle --n-envs 2",
+        f"cartpole --teacher cartpole --method {__name__}:Doubt",
+        "Pendulum-v1 --teacher random --method early --learner train_freq=50",
         "frogger1x",
         "cartpole --method efd --teacher cartpole",
     ],
 )
 def test_any_environment_trains_resumes_and_passes_its_advice_on(cli, line):
+    line += " --eval-every 0"
     assert cli(f"train {line} --steps 500 --budget 5 --no-stop-when-solved --out a")[0] == 0
     assert cli("resume a --steps 600")[0] == 0
     summary = RunFolder("a").read_summary()
