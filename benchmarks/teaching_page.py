@@ -10,8 +10,7 @@ import threading
 
 import numpy as np
 
-from active_il import QueryDQN, make_env
-from active_il.teachers.human import Human
+from active_il import Human, QueryDQN, make_env
 from tests.web.browser import chromium
 
 WARM_UP = 32  # steps; the measurement begins once the student makes gradient updates

@@ -52,7 +52,7 @@ class Answering(Person):
     def answer(self, question: Question) -> Any:
         if question.demonstration is not None:
             return self._demonstrate(question, question.demonstration)
-        text = "Choose the best action here. Take as long as you like."
+        text = "Training waits for you to choose the best action here."
         skip = None if question.student_action is None else "Skip"  # somebody has to act
         return self.screen.ask(question, "What would you do?", text=text, skip=skip)
 
@@ -80,6 +80,7 @@ class Queued(Person):
     def __init__(self, screen: Screen) -> None:
         super().__init__(screen)
         self._clips = defaultdict[int, deque[Picture]](lambda: deque(maxlen=CLIP_FRAMES))
+        self._steps = 0
 
     def start_episode(self, question: Question) -> None:
         self._clips.pop(question.env_index, None)
@@ -87,6 +88,7 @@ class Queued(Person):
 
     def watch(self, progress: Progress) -> None:
         super().watch(progress)
+        self._steps += 1
         if progress.budget_left <= 0:
             return self._clips.clear()
         for index in (~progress.dones).nonzero()[0].tolist():
@@ -94,7 +96,8 @@ class Queued(Person):
 
     def prepare(self, question: Question) -> Question:
         clip = self._clips.get(question.env_index)
-        if not clip or not self.screen.desk.has_room(question.score):
+        # The very first questions would fill the queue with stills of the opening screen.
+        if self._steps < CLIP_FRAMES or not clip or not self.screen.desk.has_room(question.score):
             raise NotAsked
         return question._replace(view=list(clip))
 

@@ -9,12 +9,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-import active_il
-from active_il import QueryDQN, make_env
+from active_il import EfD, Human, QueryDQN, QuerySAC, make_env
 from active_il.advice.log import AdviceLog
 from active_il.advice.records import Status
 from active_il.errors import InputError
-from active_il.teachers.human import Human, as_human
+from active_il.teachers.human import as_human
 from active_il.web.page import Page
 from tests.toys import QUICK
 from tests.web.conftest import PATIENCE, press, question_on, says, until
@@ -90,7 +89,7 @@ def test_answer_and_wait_on_pong_in_colour_and_training_goes_on_after_stop(lesso
 
 
 def test_efd_marks_the_board_and_offers_demonstrate_skip_and_stop(lesson):
-    model = active_il.EfD("frogger1x", "human", method="efd-paper", seed=0)
+    model = EfD("frogger1x", "human", method="efd-paper", seed=0)
     tab, learning = lesson(lambda: model.learn(episodes=40))
     question_on(tab)
     board, text = tab.locator("canvas").bounding_box(), tab.text_content("#text")
@@ -115,8 +114,9 @@ def test_a_queue_takes_answers_skips_and_corrections_while_training_goes_on(less
     until(lambda: model.num_timesteps > 45)
     press(tab, "Tab", "Enter")
     question_on(tab)
-    state = tab.locator("#film i").count() - 1  # in the first steps, a clip starts at step 0
-    until(lambda: tab.evaluate(PIXEL)[0] == state)
+    assert tab.locator("#film i").count() == 10
+    at_rest = f"document.querySelector('#film :last-child').className == 'on' && {PIXEL}"
+    state = until(lambda: tab.evaluate(at_rest))[0]
     press(tab, "ArrowRight")
     until(lambda: answers(model) == [0, 1])
     tab.click("text=Change last: RIGHT")
@@ -152,6 +152,19 @@ def test_a_held_key_takes_over_within_the_budget_and_the_student_asks_nothing(le
     given = model.ledger.log.answers
     assert (model.n_queries, given[0].action, given[-1].action) == (6, 0, 1)
     assert [env.actions[answer.step] for answer in given] == answers(model)
+
+
+def test_sliders_teach_continuous_actions(lesson):
+    terms = {"teachers": "human", "method": "early", "query_budget": 2}
+    model = QuerySAC("MlpPolicy", "Pendulum-v1", **terms, policy_kwargs={"net_arch": [16]}, **QUICK)
+    tab, learning = lesson(lambda: model.learn(12))
+    for notch in ("1000", "250"):
+        asked = question_on(tab)
+        tab.get_by_label("torque").fill(notch)
+        tab.click("#send")
+        tab.wait_for_selector(f'body:not([data-question="{asked}"])')
+    learning.result(PATIENCE)
+    assert np.array(answers(model)).tolist() == [[2], [-1]]
 
 
 def test_play_saves_advice_that_a_run_can_use(lesson, cli):

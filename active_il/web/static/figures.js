@@ -19,7 +19,7 @@ export function drawFigures({ status, curve, open, setup }) {
   write("score", score == null ? "–" : number(score));
   const scores = curve.map(([, y]) => y);
   const [low, high] = [Math.min(...scores), Math.max(...scores)];
-  write("steps", score == null ? "No episode has ended yet" : count(step ?? 0, "step"));
+  write("steps", score == null ? "No episode yet" : count(step ?? 0, "step"));
   write("range", high > low ? ` · low ${number(low)}, high ${number(high)}` : "");
   const first = curve[0]?.[0];
   const points = curve.length < 2 ? [] : curve.map(([x, y]) => [
