@@ -14,20 +14,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from active_il.envs.atari import AtariVecEnv
 from active_il.envs.atari_gym import make_atari
 from active_il.envs.atari_settings import atari_settings
-from active_il.envs.attributes import (  # noqa: F401
-    action_names,
-    attribute_of,
-    call_method,
-    check_drawable,
-    has_attribute,
-    is_atari,
-    picture_of,
-    stack_depth,
-)
 from active_il.envs.imports import import_named
 from active_il.envs.masks import has_masks, read_masks
 from active_il.envs.observations import leaves
-from active_il.envs.prepare import check_spaces, prepare_env, without_text  # noqa: F401
+from active_il.envs.prepare import prepare_env, without_text
 from active_il.envs.tasks import get_task
 from active_il.envs.wrappers import Wrapper, apply_wrapper, wrapper_list, wrapper_name
 from active_il.errors import InputError, check_number

@@ -4,6 +4,7 @@ import importlib
 import math
 import sys
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -80,7 +81,11 @@ def get_task(name: str) -> Task:
     if env_id not in gym.registry:
         _register_installed(env_id)
     if env_id not in gym.registry:
-        raise unknown("task", name, [*ALIASES, *gym.registry])
+        nearest = get_close_matches(env_id, [*ALIASES, *gym.registry], n=1, cutoff=0.5)
+        raise InputError(
+            f"{unknown('task', name, nearest or ALIASES)} (another package's id needs its module, "
+            "as in minigrid:MiniGrid-Empty-5x5-v0)"
+        )
     spec = gym.registry[env_id]
     task, maker = Task(env_id, spec.reward_threshold), _entry_point(spec)
     # An id that brings its own preprocessing, or that has no joystick, is used as it is.

@@ -106,6 +106,13 @@ def test_minatar_works_by_name(task):
     assert picture_of(env, 0).max() > 100
 
 
+@pytest.mark.parametrize(("task", "hint"), [("cartpol", "mean 'cartpole'"), ("zzzzzzz", "module")])
+def test_an_unknown_task_gets_a_short_hint(task, hint):
+    with pytest.raises(InputError, match=hint) as caught:
+        make_env(task)
+    assert len(str(caught.value)) < 250
+
+
 def with_spaces(observations=None, actions=None):
     env = gym.Env()
     env.observation_space = spaces.Discrete(2) if observations is None else observations
