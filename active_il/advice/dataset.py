@@ -40,6 +40,7 @@ class AnswerSet:
     ) -> None:
         self.log, self.normalize, self._present = log, normalize, present
         self._small = log.packer.n_bytes <= SMALL_OBSERVATION_BYTES
+        self._seen: int
         self._clear()
         self.catch_up()
 

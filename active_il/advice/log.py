@@ -108,7 +108,7 @@ class AdviceLog:
 
     @property
     def path(self) -> Path | None:
-        return self.file and self.file.path
+        return None if self.file is None else self.file.path
 
     def attach(self, path: str | os.PathLike[str] | None) -> None:
         """Keep the log in this file from now on. Each gains whatever only the other holds."""

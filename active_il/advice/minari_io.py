@@ -82,7 +82,7 @@ def _read(dataset: Any, name: str) -> AdviceLog:
     parts = {key: part for key, part in leaves(space).items() if isinstance(part, _ARRAYS)}
     if not parts:
         raise ValueError(f"its observations are {space}, and must be arrays or a Dict of them")
-    log = AdviceLog(space if "" in parts else spaces.Dict(parts), actions)
+    log = AdviceLog(space if "" in parts else spaces.Dict(list(parts.items())), actions)
     for episode in dataset.iterate_episodes():
         seen = {key: leaves(episode.observations)[key] for key in parts}
         packed = [log.packer.pack(take(seen, i)) for i in range(len(episode) + 1)]

@@ -171,7 +171,7 @@ class TeacherPool:
         return min(left, terms.workers - sum(not call.done() for call in self._in_flight[index]))
 
     def _open(self, index: int, question: Question) -> tuple[Question, Query] | None:
-        """Charge a question, and let its teacher capture what it needs. None if there is no room."""
+        """Let a teacher capture what it needs, and charge the question. None if not asked."""
         teacher = self.teachers[index]
         if (source := teacher.source) is None or self._room(index) <= 0:
             return None
@@ -179,7 +179,7 @@ class TeacherPool:
         with suppress(NotAsked), _unless_left(teacher):
             question = source.prepare(question._replace(budget_left=self.remaining(index)))
             query = self._charge(index, question, packed)
-            return query and (question, query)
+            return None if query is None else (question, query)
         return None
 
     def _consult(self, index: int, question: Question, query: Query) -> Query | None:

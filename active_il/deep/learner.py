@@ -66,7 +66,8 @@ class Learner(OffPolicyAlgorithm):
             given["replay_buffer_class"], given["replay_buffer_kwargs"]
         )
         self._convolutions = "Cnn" in getattr(given["policy"], "__name__", str(given["policy"]))
-        super().__init__(
+        construct: Any = super().__init__  # DQN's or SAC's
+        construct(
             self._policy_class(given["policy"]),
             env,
             **arguments.sb3_arguments(values),
@@ -196,7 +197,7 @@ class Learner(OffPolicyAlgorithm):
         }
 
     @classmethod
-    def _wrap_env(  # type: ignore[override]
+    def _wrap_env(
         cls, env: GymEnv | str, verbose: int = 0, monitor_wrapper: bool = True, teachers: Any = ()
     ) -> Any:
         if isinstance(env, str):

@@ -28,7 +28,7 @@ METHODS = {name: methods.METHODS[name] for name in ("query", "early", "random", 
 METHODS["sac"] = methods.METHODS["dqn"]
 
 
-class QuerySAC(SavingLearner, SAC):  # type: ignore[misc]
+class QuerySAC(SavingLearner, SAC):
     """SB3's SAC with one query option for each teacher.
 
     It takes SAC's arguments, and the same ones about teachers as `QueryDQN`. Those left as None

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN, Actor
@@ -32,6 +31,8 @@ class OptionActor(Network, Actor):
     """Actions are within -1 and 1. Each option's value is learned as its difference from that of
     the actor's own action, from the actor's last hidden layer, which it leaves alone."""
 
+    log_std: Any
+
     def __init__(self, *, n_options: int, layer_norm: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if layer_norm:
@@ -45,7 +46,7 @@ class OptionActor(Network, Actor):
         self.finish()
 
     def features(self, obs: Obs) -> torch.Tensor:
-        return hidden_layers(self._layers, self.encode(obs)).float()
+        return hidden_layers(self._layers, self.encode(obs))
 
     def modes(self, features: torch.Tensor) -> torch.Tensor:
         """The deterministic actions."""
@@ -57,8 +58,8 @@ class OptionActor(Network, Actor):
         """Random actions and their log densities. gSDE has noise of its own."""
         mean = self.mu.forward(features)
         if self.use_sde:
-            return self.action_dist.log_prob_from_params(mean, self.log_std, features)  # type: ignore[call-arg, arg-type]
-        log_std = self.log_std.forward(features).clamp(LOG_STD_MIN, LOG_STD_MAX)  # type: ignore[union-attr]
+            return self.action_dist.log_prob_from_params(mean, self.log_std, features)
+        log_std = self.log_std.forward(features).clamp(LOG_STD_MIN, LOG_STD_MAX)
         return squashed_gaussian(mean, log_std, noise)
 
     def forward(self, obs: Obs, deterministic: bool = False) -> torch.Tensor:
@@ -91,14 +92,8 @@ class ScaledCritic(Network, ContinuousCritic):
 
     def values(self, encoded: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
         """A column for each critic, in multiples of the reward scale."""
-        x = torch.cat([encoded.float(), actions], dim=1)
-        hidden = [hidden_layers(layers[:-1], x).float() for layers in self._layers]
-        with torch.autocast("cpu", enabled=False):
-            heads = [
-                F.linear(h, l[-1].weight, l[-1].bias)
-                for h, l in zip(hidden, self._layers, strict=True)
-            ]  # type: ignore[arg-type]
-        return torch.cat(heads, dim=1)
+        x = torch.cat([encoded, actions], dim=1)
+        return torch.cat([hidden_layers(layers, x) for layers in self._layers], dim=1)
 
     def forward(self, obs: Obs, actions: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return (self.values(self.encode(obs), actions) * self.reward_scale.float()).split(1, dim=1)

@@ -106,7 +106,7 @@ class QuerySACPolicy(SACPolicy):
 
     @torch.no_grad()
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
-        """`values_at` the deterministic actions, and the actor's features, for a batch of arrays."""
+        """`values_at` the deterministic actions, and the actor's features, for arrays."""
         tensors = to_tensors(obs, self.device)
         features = self.player.features(tensors)
         return self.values_at(
