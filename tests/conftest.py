@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ torch.set_num_threads(1)
 def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("TMPDIR", scratch := str(tmp_path_factory.mktemp("t")))  # recovery files
+    monkeypatch.setattr(tempfile, "tempdir", scratch)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
 
 
