@@ -102,7 +102,7 @@ def _free_memory() -> float:
     for file in _memory_limits():
         with suppress(OSError, ValueError):  # no such group, or no limit
             free = min(free, int(file.read_text()) - psutil.Process().memory_info().rss)
-    return free
+    return max(free, 0)
 
 
 def _memory_limits() -> Iterator[Path]:

@@ -21,7 +21,9 @@ def ask(obs):
     """The model's action, or None if it names none. An error counts as a failed call."""
     message = {"role": "user", "content": PROMPT.format(*obs)}
     body = json.dumps({"model": os.environ["OPENAI_MODEL"], "messages": [message]})
-    request = Request(os.environ["OPENAI_BASE_URL"].rstrip("/") + "/chat/completions", body.encode())
+    request = Request(
+        os.environ["OPENAI_BASE_URL"].rstrip("/") + "/chat/completions", body.encode()
+    )
     request.add_header("Content-Type", "application/json")
     request.add_unredirected_header("Authorization", f"Bearer {os.environ['OPENAI_API_KEY']}")
     with urlopen(request, timeout=300) as response:

@@ -17,9 +17,11 @@ torch.set_num_threads(1)
 def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-    monkeypatch.setenv("TMPDIR", scratch := str(tmp_path_factory.mktemp("t")))  # recovery files
-    monkeypatch.setattr(tempfile, "tempdir", scratch)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    with tempfile.TemporaryDirectory() as scratch:  # for recovery files; short, for Ray's sockets
+        monkeypatch.setenv("TMPDIR", scratch)
+        monkeypatch.setattr(tempfile, "tempdir", scratch)
+        yield
 
 
 @pytest.fixture

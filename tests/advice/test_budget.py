@@ -43,8 +43,12 @@ class Unreliable:
 
 
 @given(
-    st.lists(st.sampled_from(["answer"] * 5 + ["raise", "interrupt", "decline", "nonsense"]), min_size=1),
-    st.lists(st.sampled_from(["learn", "learn", "save", "save bare", "resume", "restart"]), max_size=10),
+    st.lists(
+        st.sampled_from(["answer"] * 5 + ["raise", "interrupt", "decline", "nonsense"]), min_size=1
+    ),
+    st.lists(
+        st.sampled_from(["learn", "learn", "save", "save bare", "resume", "restart"]), max_size=10
+    ),
     st.fixed_dictionaries(
         {"retries": st.integers(0, 2), "workers": st.integers(1, 3), "background": st.booleans()}
     ),
@@ -110,7 +114,7 @@ def test_an_error_names_a_recovery_file_which_a_save_removes():
     model.save("bare", exclude=["advice"])
     assert path.exists()
     model.save("model")
-    assert not list(path.parent.iterdir())
+    assert not list(path.parent.glob("*active_il*"))
     assert len(read_advice(model.learn(2).ledger.log.path)) == 9
 
 
@@ -135,5 +139,9 @@ def test_a_corrected_answer_replaces_the_label_at_no_cost():
     questions[1].revise(1)
     model.answers.catch_up()
     assert model.answers.get(np.arange(3)).actions.tolist() == [0, 1, 0]
-    assert [(q.action, bool(q.outcome)) for q in read_advice("log")] == [(0, True), (1, False), (0, True)]
+    assert [(q.action, bool(q.outcome)) for q in read_advice("log")] == [
+        (0, True),
+        (1, False),
+        (0, True),
+    ]
     assert model.n_queries == 3

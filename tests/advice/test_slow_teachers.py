@@ -142,7 +142,11 @@ def test_a_wrong_option(options, cause):
 
 
 def test_the_chat_example_against_a_server_that_delays_fails_and_refuses(monkeypatch):
-    script, keys, release = ["1", 500, "I cannot say.", "hang", "Action: 0", 429, " 1\n"], [], threading.Event()
+    script, keys, release = (
+        ["1", 500, "I cannot say.", "hang", "Action: 0", 429, " 1\n"],
+        [],
+        threading.Event(),
+    )
 
     class StandIn(BaseHTTPRequestHandler):
         def do_POST(self):

@@ -7,12 +7,12 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from active_il import QueryDQN, Teacher, make_env
-from active_il.deep.update import batch_targets
 from active_il.errors import InputError, TeacherError
-from tests.toys import QUICK, Counter, Each, Masked, balance, scalars
+from tests.toys import QUICK, Chain, Counter, Each, Masked, balance, scalars
 
 
 def always(action):
@@ -36,9 +36,17 @@ def test_it_is_a_dqn_with_callbacks_logs_and_policy_arguments():
     model.learn(200, callbacks, log_interval=1, progress_bar=True)
     assert isinstance(model, DQN)
     assert model.q_net(torch.zeros(1, 4)).shape == (1, 3)
-    tags = {"eval/mean_reward", "rollout/ep_rew_mean", "train/loss", "time/fps"}
+    tags = {
+        "eval/mean_reward",
+        "rollout/ep_rew_mean",
+        "train/loss",
+        "train/imitation_loss",
+        "time/fps",
+    }
     assert (
-        tags | {"teacher/queries", "teacher/query_rate", "teacher/cost"}
+        tags
+        | {"teacher/queries", "teacher/query_rate", "teacher/cost", "teacher/agreement"}
+        | {f"teacher/{tag}/balance" for tag in ("trust", "option_value", "failures", "latency")}
         <= scalars("tb/QueryDQN_1").keys()
     )
     loaded = QueryDQN.load("saved/rl_model_200_steps", "cartpole")
@@ -63,7 +71,7 @@ def test_the_score_is_raw_and_clipping_never_touches_the_cost():
     assert (model.n_queries, model.total_query_cost) == (2, pytest.approx(0.2))
     batch = model.replay.get(np.arange(30))
     assert set(batch.windows.returns) == {1}
-    targets, used = batch_targets(model, batch)
+    targets, used = model.update.targets(batch, model.options())
     asked = batch.teachers == 0
     assert used[:, 2].tolist() == asked.tolist()
     np.testing.assert_allclose(targets[asked, 0] - targets[asked, 2], [0.1, 0.1], atol=1e-5)
@@ -73,8 +81,8 @@ def test_a_time_limit_bootstraps_and_either_ending_ends_that_turn_only():
     env = DummyVecEnv([lambda: Counter(2, truncates=True), lambda: Counter(3)])
     teacher, turns = Teacher(always(1), termination=0), []
     model = QueryDQN("MlpPolicy", env, teachers=teacher, method="early", n_steps=1, **QUICK)
-    model.learn(10, Each(lambda model: turns.append(model.chooser.turns.tolist())))
-    assert turns[:3] == [[0, 0], [-1, 0], [0, -1]]
+    model.learn(10, Each(lambda model: turns.append(model.asker.turns)))
+    assert turns[:3] == [{0: 0, 1: 0}, {1: 0}, {0: 0}]
     batch = model.replay.get(np.array([2, 5]))
     assert batch.next_obs.tolist() == [[2], [3]]
     assert batch.windows.discounts.tolist() == [model.gamma, 0]
@@ -130,9 +138,9 @@ def test_masked_actions_and_a_spent_budget_stay_out_of_choices_and_targets(trunc
     model.q_net_target.q_net[-1].bias.data[:] = torch.tensor([-3.0, 0.0, 3.0])
     model.q_net_target.options.bias.data[:] = 100
     batch = model.replay.get(np.arange(7))
-    targets, used = batch_targets(model, batch)
+    targets, used = model.update.targets(batch, model.options())
     expected = [1 + 0.99 * best for best in (3, 0, 3, 3, 0, 3)] + [0 if truncates else 1]
-    np.testing.assert_allclose(targets[np.arange(7), batch.actions], expected, atol=1e-5)
+    np.testing.assert_allclose((targets * used)[np.arange(7), batch.actions], expected, atol=1e-5)
     assert used[6].any() != truncates
     assert model.predict(np.zeros(1), action_masks=[False, True, False])[0] == 1
 
@@ -142,17 +150,17 @@ def test_the_budget_is_hard_across_many_environments():
     model = QueryDQN(
         "MlpPolicy", env, teachers=[balance, "random"], query_budget=13, method="early", **QUICK
     )
-    assert model.learn(80).n_queries == len(model.panel.log.answers) == 13
+    assert model.learn(80).n_queries == len(model.ledger.log.answers) == 13
 
 
-@pytest.mark.parametrize("answer", [2, -1, 0.5, float("nan"), "left", None, [0, 1], np.zeros(2)])
+@pytest.mark.parametrize("answer", [2, -1, 0.5, float("nan"), "left", "1", [0, 1], np.zeros(2)])
 def test_a_bad_answer_stops_the_run_with_the_teachers_name(answer):
     model = QueryDQN(
         "MlpPolicy", "cartpole", teachers=Teacher(always(answer), name="Odd"), method="early"
     )
     with pytest.raises(TeacherError, match="'Odd' answered"):
         model.learn(10)
-    assert model.n_queries == 0
+    assert (model.n_queries, len(model.answers)) == (1, 0)
 
 
 def test_a_teacher_sees_raw_observations_under_the_students_normalisation():
@@ -196,11 +204,74 @@ def test_learning_leaves_torchs_settings_as_they_were():
         ({"teachers": "nowhere.zip"}, "does not exist"),
         ({"device": "gpu"}, "unknown device"),
         ({"policy_kwargs": {"net_ark": [3]}}, "net_ark"),
+        ({"help_gap": 0.1}, "query does not use help_gap"),
+        ({"replay_buffer_kwargs": {"n_steps": 3}}, "only handle_timeout_termination"),
+        ({"learning_rate": lambda left: 1 / left}, "from 1 down to 0"),
+        ({"method": "tests.toys:balance"}, "AskRule"),
     ],
 )
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         QueryDQN("MlpPolicy", "cartpole", **arguments)
+
+
+def test_sb3s_evaluation_plays_no_masked_action():
+    model = QueryDQN("MlpPolicy", Masked(), **QUICK)  # Masked itself refuses a masked action
+    callback = EvalCallback(Masked(), eval_freq=10, n_eval_episodes=1, verbose=0, warn=False)
+    assert evaluate_policy(model.learn(20, callback), Masked(), 2, warn=False) == (7, 0)
+    assert callback.last_mean_reward == 7
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e300])
+@pytest.mark.parametrize("at", [0, 2, 3])  # a first, a middle and a last observation
+def test_an_observation_that_is_not_finite_stops_the_run_with_the_weights_whole(bad, at):
+    env, space = Counter(), spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def glitch(obs):
+        return obs.astype(float) + (bad if len(env.taken) in range(30, 34) and obs == at else 0)
+
+    wrapped = gym.wrappers.TransformObservation(env, glitch, space)
+    model = QueryDQN("MlpPolicy", wrapped, teachers=always(0), method="early", **QUICK)
+    with pytest.raises(InputError, match="observation with NaN or infinity"):
+        model.learn(60)
+    env.taken.extend([0] * 9)
+    model.learn(20, reset_num_timesteps=False)
+    assert all(weight.isfinite().all() for weight in model.q_net.parameters())
+
+
+def test_multiplying_a_sparse_prize_and_the_cost_changes_nothing():
+    small, large = (
+        QueryDQN("MlpPolicy", Chain(prize), teachers=always(1), query_cost=prize / 100, **QUICK)
+        for prize in (1.0, 1024.0)
+    )
+    for steps in (1, 150):
+        values = [m.learn(steps).q_net(torch.arange(4)) for m in (small, large)]
+        torch.testing.assert_close(1024 * values[0], values[1])
+    asked = [[query.step for query in m.ledger.log.queries] for m in (small, large)]
+    assert asked[0] == asked[1] != []
+
+
+def test_a_larger_reward_leaves_the_learned_values_as_they_are():
+    env, obs = Counter(pay=1.0), torch.ones(1, 1)
+    model = QueryDQN("MlpPolicy", env, train_freq=50, **QUICK).learn(60)
+    before, env.pay = model.q_net(obs), 1000.0
+    model.learn(1, reset_num_timesteps=False)
+    assert model.policy.reward_scale == 1000
+    torch.testing.assert_close(model.q_net(obs), before)
+    other = QueryDQN("MlpPolicy", Counter(pay=1.0), train_freq=50, **QUICK)
+    other.set_parameters(model.get_parameters())
+    with pytest.warns(UserWarning, match="first update"):
+        torch.testing.assert_close(other.learn(2).q_net(obs), before)
+
+
+def test_sb3s_ways_with_the_replay():
+    ending = {"replay_buffer_kwargs": {"handle_timeout_termination": False}}
+    model = QueryDQN("MlpPolicy", Counter(2, truncates=True), n_steps=1, **ending, **QUICK)
+    obs = np.zeros((1, 1), "f")
+    model.replay_buffer.add(obs, obs + 5, np.array([1]), np.array([50.0]), np.array([False]), [{}])
+    batch = model.learn(10).replay.get(np.arange(3))
+    assert (batch.next_obs[0], batch.actions[0], model.policy.reward_scale) == (5, 1, 50)
+    assert batch.windows.discounts.tolist() == [0.99, 0.99, 0]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -42,7 +42,9 @@ def clocks(request):
 
 
 def answers(env, teacher, steps=12, learner=QueryDQN):
-    return learner("MultiInputPolicy", env, teachers=teacher, **IDLE).learn(steps).ledger.log.answers
+    return (
+        learner("MultiInputPolicy", env, teachers=teacher, **IDLE).learn(steps).ledger.log.answers
+    )
 
 
 class Counting:
@@ -121,7 +123,9 @@ def test_a_state_checkpoint_teaches_a_student_that_sees_pixels():
         states.append(env.unwrapped.state)
         return states[-1]
 
-    given = answers(gym.wrappers.ResizeObservation(env, (42, 42)), Teacher("cartpole", observe=observe))
+    given = answers(
+        gym.wrappers.ResizeObservation(env, (42, 42)), Teacher("cartpole", observe=observe)
+    )
     direct = load_teacher("cartpole", "cartpole")
     assert [answer.action for answer in given] == [direct(state) for state in states[-12:]]
     assert given[0].obs.shape == (3, 42, 42)
