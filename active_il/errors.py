@@ -62,7 +62,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest real one."""
     names = sorted(known)
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    listed = ", ".join(names[:40]) + f" and {len(names) - 40:,} more" * (len(names) > 40)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed}"
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -175,12 +175,11 @@ class TeacherPool:
         teacher = self.teachers[index]
         if (source := teacher.source) is None or self._room(index) <= 0:
             return None
-        packed = self.ledger.log.packer.pack(question.obs)
+        packed, prepared = self.ledger.log.packer.pack(question.obs), None
         with suppress(NotAsked), _unless_left(teacher):
-            question = source.prepare(question._replace(budget_left=self.remaining(index)))
-            query = self._charge(index, question, packed)
-            return None if query is None else (question, query)
-        return None
+            prepared = source.prepare(question._replace(budget_left=self.remaining(index)))
+        query = None if prepared is None else self._charge(index, prepared, packed)
+        return None if prepared is None or query is None else (prepared, query)
 
     def _consult(self, index: int, question: Question, query: Query) -> Query | None:
         charge_again = partial(self._charge, index, question, query.packed_obs)

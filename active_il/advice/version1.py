@@ -3,6 +3,7 @@
 import struct
 import zlib
 
+import zstandard
 from gymnasium import spaces
 
 from active_il.advice.encoding import Contents
@@ -27,7 +28,7 @@ def decode_records(data: bytes, contents: Contents) -> None:
         if offset > contents.end:
             contents.damaged_bytes += offset - contents.end
             # Outcomes name their questions by position, so a damaged question keeps its place.
-            if _FRAME.unpack_from(data, contents.end)[2] != _IS_OUTCOME:
+            if not _was_outcome(data, contents.end):
                 queries.append(Query(status=Status.LOST, number=len(queries)))
         mark, payload = record
         if mark == _IS_OUTCOME:
@@ -51,6 +52,12 @@ def _record_at(data: bytes, offset: int, n_actions: int) -> tuple[int, bytes] | 
         return None
     payload = data[start : start + length]
     return (mark, payload) if zlib.crc32(payload) == checksum else None
+
+
+def _was_outcome(data: bytes, offset: int) -> bool:
+    """By its mark or, as that may be what is damaged, by where its observation starts."""
+    packed_there = data.startswith(zstandard.FRAME_HEADER, offset + _FRAME.size + _OUTCOME.size)
+    return packed_there or _FRAME.unpack_from(data, offset)[2] == _IS_OUTCOME
 
 
 def _question(mark: int, payload: bytes, number: int, space: spaces.Discrete) -> Query:

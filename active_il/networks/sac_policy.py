@@ -1,6 +1,5 @@
 """SB3's SAC policy, with one query option for each teacher."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,9 @@ class QuerySACPolicy(SACPolicy):
         self.head |= {"layer_norm": layer_norm, "encodings": encodings}
         super().__init__(observation_space, action_space, lr_schedule, **with_fused_adam(kwargs))
         self.optimizer = self.actor.optimizer
-        self.actor_average = deepcopy(self.actor, {id(self.optimizer): None}) if averaged else None
+        self.actor_average = self.make_actor() if averaged else None
+        if self.actor_average is not None:
+            self.actor_average.load_state_dict(self.actor.state_dict())
         self.has_modes = has_modes(self)
 
     @property

@@ -63,7 +63,9 @@ def test_retries_back_off_and_end_with_the_budget(monkeypatch):
 @pytest.mark.parametrize("background", [False, True])
 def test_a_teacher_that_keeps_failing_stops_the_run(background):
     model = student(lambda obs: 1 / 0, retries=1, background=background, name="Down")
-    with pytest.raises(TeacherError, match="'Down' raised ZeroDivisionError.*5 questions in a row"):
+    with pytest.raises(
+        TeacherError, match=r"'Down' raised ZeroDivisionError.*5 questions in a row"
+    ):
         model.learn(10**5)
     assert model.n_queries in (10, 11, 12)
 
@@ -75,7 +77,7 @@ def test_an_answer_that_comes_after_its_timeout_is_kept():
         threads.append(threading.current_thread())
         return int(release.wait(LONG))
 
-    with pytest.raises(TeacherError, match="no answer within 0.05 s"):
+    with pytest.raises(TeacherError, match=r"no answer within 0\.05 s"):
         student(slow, timeout=0.05).learn(5)
     assert statuses() == ["failed"]
     release.set(), threads[0].join(LONG)
