@@ -95,9 +95,12 @@ class Queued(Person):
             self._film(index)
 
     def prepare(self, question: Question) -> Question:
-        clip = self._clips.get(question.env_index)
+        if not self.screen.desk.has_room(question.score):
+            raise NotAsked
+        if question.demonstration is not None:  # EfD calls `watch` only between episodes
+            return question._replace(view=[self.screen.picture(question.env_index)])
         # The very first questions would fill the queue with stills of the opening screen.
-        if self._steps < CLIP_FRAMES or not clip or not self.screen.desk.has_room(question.score):
+        if self._steps < CLIP_FRAMES or not (clip := self._clips.get(question.env_index)):
             raise NotAsked
         return question._replace(view=list(clip))
 

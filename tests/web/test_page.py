@@ -96,7 +96,13 @@ def test_no_answer_is_lost_or_doubled_by_reloads_tabs_or_a_dropped_connection(se
     until(lambda: not desk.watched)
     assert not reply.done()
 
+    # An open tab finds the run again when a second `learn()` reopens the page.
     tab = visit(page.address)
+    page.close()
+    says(tab, "Training has ended")
+    page.open()
+    reply = desk.post(prompt())
+    question_on(tab)
     tab.click("#stop")
     assert isinstance(reply.exception(PATIENCE), TeacherLeft)
     says(tab, "Your answers are kept")

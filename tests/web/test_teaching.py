@@ -1,6 +1,7 @@
 """Whole lessons: scripted key presses in Chromium teach real learners."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,11 +10,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from active_il import EfD, Human, QueryDQN, QuerySAC, make_env
+from active_il import EfD, Human, QueryDQN, QuerySAC, make_env, make_gym_env
 from active_il.advice.log import AdviceLog
 from active_il.advice.records import Status
 from active_il.errors import InputError
 from active_il.teachers.human import as_human
+from active_il.teachers.screen import Screen
 from active_il.web.page import Page
 from tests.toys import QUICK
 from tests.web.conftest import PATIENCE, press, question_on, says, until
@@ -133,9 +135,23 @@ def test_a_queue_takes_answers_skips_and_corrections_while_training_goes_on(less
     says(tab, "Training has ended")
 
 
+def test_efd_queues_a_picture_of_the_state_that_it_asks_about(monkeypatch):
+    shown, made = [], make_gym_env("frogger1x")
+
+    def note(screen, question, *_, **__):
+        shown.append((question.obs[: made.unwrapped.shape[0]].argmax(), question.view[-1]))
+
+    monkeypatch.setattr(Screen, "picture", lambda *_: made.unwrapped.cell[0])
+    monkeypatch.setattr(Screen, "ask", note)
+    EfD(made, Human("queue", open_browser=False), seed=0).learn(episodes=20)
+    rows, pictured = zip(*shown, strict=True)
+    assert len(set(rows)) > 1
+    assert rows == pictured
+
+
 def test_a_held_key_takes_over_within_the_budget_and_the_student_asks_nothing(lesson):
     env = Counter()
-    model = QueryDQN("MlpPolicy", env, teachers=Human("watch", fps=50), query_budget=6, **QUICK)
+    model = QueryDQN("MlpPolicy", env, teachers=Human("watch", fps=50), query_budget=20, **QUICK)
     tab, learning = lesson(lambda: model.learn(10**6, lesson.go_on))
     says(tab, "The student is playing")
     tab.keyboard.down("ArrowLeft")  # masked
@@ -143,14 +159,13 @@ def test_a_held_key_takes_over_within_the_budget_and_the_student_asks_nothing(le
     until(lambda: model.num_timesteps > held_at + 20)
     assert model.n_queries == 0
     tab.keyboard.up("ArrowLeft")
-    tab.keyboard.press("Enter")
-    until(lambda: model.n_queries)
+    until(lambda: model.n_queries or tab.keyboard.press("Enter"), lambda _: time.sleep(0.5))
     tab.keyboard.down("ArrowRight")
     says(tab, "The budget is spent")
     lesson.finished.set()
     learning.result(PATIENCE)
     given = model.ledger.log.answers
-    assert (model.n_queries, given[0].action, given[-1].action) == (6, 0, 1)
+    assert (model.n_queries, given[0].action, given[-1].action) == (20, 0, 1)
     assert [env.actions[answer.step] for answer in given] == answers(model)
 
 

@@ -11,7 +11,7 @@ export function drawFigures({ status, curve, open, setup }) {
   write("budget-label", limited ? "Budget left" : playing ? "Actions saved" : "Answers");
   write("budget", number(limited ? left : answers));
   Object.assign($("budget-bar"), { hidden: !(limited && budget), max: budget || 1, value: left ?? 0 });
-  const counts = limited ? [count(answers, "answer")] : playing ? [] : ["No budget limit"];
+  const counts = limited ? [count(answers, "answer")] : notes.length ? [] : ["No budget limit"];
   if (setup.mode === "queue") counts.push(`${number(open)} waiting`);
   write("counts", [...counts, ...notes].join(" · "));
 
