@@ -1,7 +1,5 @@
 """The report's figures. Each function returns None where the runs give it nothing to show."""
 
-import textwrap
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from active_il.experiments.folder import HEAT_MAPS_KIND, HEAT_MAPS_VERSION
-from active_il.report.groups import Group
-from active_il.report.statistics import median_band
+from active_il.report.curves import enough_budget, enough_queries, median_curve
+from active_il.report.drawing import COLOURS, canvas, finish, log_scale, panels, short
+from active_il.report.groups import Group, series_over
 from active_il.storage.archive import read_archive
+from active_il.teachers.teacher import DEFAULT_COST
 
 # Names are text: matplotlib would read $...$ as mathematics.
 STYLE: Any = {
@@ -23,84 +23,145 @@ STYLE: Any = {
     "axes.spines.right": False,
     "font.size": 9,
 }
-MAX_GROUPS = 20
-_COLOURS = [colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]
 
 
 def learning_curves(groups: list[Group]) -> Figure | None:
-    """Median unaided score, with its 95% interval. A run keeps its last score once it stops."""
-    figure, axes = _canvas()
-    unit = _unit(groups)
-    for group, colour in zip(groups, _COLOURS, strict=False):
-        curves = [run.summary.curve for run in group.runs if run.summary.curve]
-        if not curves:
-            continue
-        grid = np.linspace(min(c[0][unit] for c in curves), max(c[-1][unit] for c in curves), 120)
-        scores = [np.interp(grid, [p[unit] for p in c], [p["score"] for p in c]) for c in curves]
-        median, low, high = median_band(np.array(scores))
-        axes.plot(
-            grid, median, color=colour, label=_short(group.label), marker="o", markevery=[-1], ms=4
-        )
-        axes.fill_between(grid, low, high, color=colour, alpha=0.15, linewidth=0)
-    if (threshold := groups[0].runs[0].summary.threshold) is not None:
-        axes.axhline(threshold, color="grey", linestyle=":", linewidth=1)
-    return _finish(figure, unit, "unaided score") if axes.lines else None
+    """The unaided score at each evaluation. Thin lines are runs, dashed if unfinished, and end in
+    a star if solved. The bold line is their median, and the dotted one the score that solves."""
+    drawn = _curves(groups, _unit(groups))
+    return drawn and finish(drawn[0], _unit(groups), "unaided score")
 
 
-def steps_against_queries(groups: list[Group]) -> Figure:
+def score_against_queries(groups: list[Group]) -> Figure | None:
+    """The same scores by the queries made so far. The upright dashed line is the median number
+    past which more answers did not raise the score."""
+    asking = [any(run.summary.queries for run in group.runs) for group in groups]
+    if (drawn := _curves(groups, "queries", asking)) is None:
+        return None
+    for group, axes, colour in drawn[1]:
+        if (enough := enough_queries(group)) and not enough.median().censored:
+            axes.axvline(enough.median().value, color=colour, linestyle="--", linewidth=1)
+    return finish(drawn[0], "queries", "unaided score")
+
+
+def _curves(
+    groups: list[Group], x: str, wanted: list[bool] | None = None
+) -> tuple[Figure, list[tuple[Group, Any, Any]]] | None:
+    """Only measured points are drawn, and joined."""
+    shown = [
+        (group, colour)
+        for i, (group, colour) in enumerate(zip(groups, COLOURS, strict=False))
+        if any(run.summary.curve for run in group.runs) and (wanted is None or wanted[i])
+    ]
+    if not shown:
+        return None
+    figure, plots = panels([group.label for group, _ in shown])
+    drawn = [
+        (group, axes, colour if len(figure.axes) == 1 else COLOURS[0])
+        for (group, colour), axes in zip(shown, plots, strict=True)
+    ]
+    for group, axes, colour in drawn:
+        alone = len(group.runs) == 1
+        style = {"color": colour, "alpha": 1 if alone else max(0.15, 0.6 / len(group.runs) ** 0.3)}
+        for run in (run for run in group.runs if run.summary.curve):
+            points = np.array([(point[x], point["score"]) for point in run.summary.curve])
+            line = ".-" if run.finished else ".--"
+            axes.plot(*points.T, line, linewidth=0.7, markersize=2, **style)
+            if run.summary.solved and run.finished:
+                axes.plot(*points[-1], "*", markersize=9 if alone else 5, **style)
+        median = median_curve(group, group.unit if x == "queries" else x)
+        along = median[:, 1 if x == "queries" else 0]
+        line = ".-" if any(run.finished for run in group.runs) else ".--"
+        axes.plot(along, median[:, 2], line, color=colour, label=short(group.label), zorder=3)
+        if (threshold := group.runs[0].summary.threshold) is not None:
+            axes.axhline(threshold, color="grey", linestyle=":", linewidth=1)
+    return figure, drawn
+
+
+def score_against_budget(groups: list[Group]) -> Figure | None:
+    """Each run's last score and its steps to solve, by its budget, with lines through the medians.
+    A triangle stopped unsolved. The ring is the least budget that does as well as any."""
+    series = series_over(groups, "budget")
+    if not series:
+        return None
+    figure = Figure((8, 3.4), layout="constrained")
+    unit, solves = _unit(groups), any(run.summary.solved for g in groups for run in g.runs)
+    left, *right = figure.subplots(1, 1 + solves, squeeze=False)[0]
+    for (label, members), colour in zip(series.items(), COLOURS, strict=False):
+        enough, dots = enough_budget(members), {"color": colour, "alpha": 0.3, "ms": 3}
+        medians = np.full((len(members), 3), np.nan)
+        for row, group in zip(medians, members, strict=True):
+            row[0], scores, sample = group.config.budget, group.scores(), group.sample(unit)
+            row[1] = np.median(scores) if scores else np.nan
+            row[2] = np.nan if sample.median().censored else sample.median().value
+            left.plot([row[0]] * len(scores), scores, "o", **dots)
+            for axes in right:
+                for marker, chosen in (("o", ~sample.censored), ("^", sample.censored)):
+                    axes.plot([row[0]] * chosen.sum(), sample.values[chosen], marker, **dots)
+        for column, axes in enumerate([left, *right], 1):
+            name = short(label) if axes is left else None
+            axes.plot(*medians[:, [0, column]].T, ".-", color=colour, label=name)
+            if enough is not None:
+                point = medians[members.index(enough), [0, column]]
+                axes.plot(*point, "o", color=colour, mfc="none", mew=2, ms=11)
+    for axes, name in zip([left, *right], ("last score", f"{unit} to solve"), strict=False):
+        log_scale(axes, "x")
+        axes.set(xlabel="budget", ylabel=name)
+        axes.yaxis.set_major_formatter("{x:,.10g}")
+        axes.grid(alpha=0.2)
+    figure.legend(loc="outside right upper", frameon=False, fontsize=8)
+    return figure
+
+
+def steps_against_queries(groups: list[Group]) -> Figure | None:
     """Each run where it solved; a triangle where it stopped unsolved. Rings are medians."""
-    figure, axes = _canvas()
+    if sum(len(group.runs) for group in groups) < 2:
+        return None
+    figure, axes = canvas()
     unit = _unit(groups)
-    for group, colour in zip(groups, _COLOURS, strict=False):
+    for group, colour in zip(groups, COLOURS, strict=False):
         queries, steps = group.sample("queries"), group.sample(unit)
         for marker, chosen in (("o", ~steps.censored), ("^", steps.censored)):
             points = queries.values[chosen], steps.values[chosen]
             axes.plot(*points, marker, color=colour, alpha=0.55, markersize=4)
         middle = queries.median().value, steps.median().value
-        axes.plot(*middle, "o", color=colour, mfc="none", mew=2, ms=11, label=_short(group.label))
-    _log_scale(axes, "y")
-    return _finish(figure, "queries", f"{unit} to solve")
+        axes.plot(*middle, "o", color=colour, mfc="none", mew=2, ms=11, label=short(group.label))
+    log_scale(axes, "y")
+    return finish(figure, "queries", f"{unit} to solve")
 
 
 def queries_against_cost(groups: list[Group]) -> Figure | None:
     """Each run's queries by its first teacher's price, with a line through the medians."""
-    series: dict[str, list[Group]] = defaultdict(list)
-    for group in groups:
-        if group.has_teacher and group.config.cost:
-            words = [word for word in group.label.split(" ") if not word.startswith("cost=")]
-            series[" ".join(words)].append(group)
-    series = {label: members for label, members in series.items() if len(members) > 1}
+    series = series_over(groups, "cost")
     if not series:
         return None
-    figure, axes = _canvas()
-    for (label, members), colour in zip(series.items(), _COLOURS, strict=False):
-        members.sort(key=lambda group: group.config.cost)
-        costs = [group.config.cost[0] for group in members]
+    figure, axes = canvas()
+    for (label, members), colour in zip(series.items(), COLOURS, strict=False):
+        costs = [group.config.teacher_options(0).get("cost", DEFAULT_COST) for group in members]
         totals = [[run.summary.queries for run in group.runs] for group in members]
         for cost, queries in zip(costs, totals, strict=True):
             axes.plot([cost] * len(queries), queries, "o", color=colour, alpha=0.35, markersize=4)
         axes.plot(
-            costs, [np.median(queries) for queries in totals], color=colour, label=_short(label)
+            costs, [np.median(queries) for queries in totals], color=colour, label=short(label)
         )
-    if min(group.config.cost[0] for members in series.values() for group in members) > 0:
-        _log_scale(axes, "x")
-    return _finish(figure, "price of a query", "queries in all")
+    log_scale(axes, "x")
+    return finish(figure, "price of a query", "queries in all")
 
 
 def query_timing(groups: list[Group]) -> Figure | None:
     """A row for each run: darker where more of its queries fell."""
     rows: list[np.ndarray] = []
     ticks, labels = [], []
-    for group in groups[:MAX_GROUPS]:
+    for group in groups:
         asked = [run.summary.queries_by_teacher for run in group.runs if run.summary.queries]
         counts = [np.sum(list(by_teacher.values()), axis=0) for by_teacher in asked if by_teacher]
         if counts:
             ticks.append(len(rows) + (len(counts) - 1) / 2)
-            labels.append(_short(group.label))
+            labels.append(short(group.label))
             rows += [*(row / max(row.sum(), 1) for row in counts), np.full(len(counts[0]), np.nan)]
     if not rows:
         return None
-    figure, axes = _canvas(max(2.2, 0.3 * len(labels) + 1))
+    figure, axes = canvas(max(2.2, 0.3 * len(labels) + 1))
     extent = (0, 100, len(rows) - 1.5, -0.5)
     colours = colormaps["Blues"].with_extremes(bad="#d8d8d8")
     shares = np.array(rows[:-1]) * 100
@@ -142,29 +203,3 @@ def draw_heat_maps(maps: dict[str, Any], requests: list[dict[str, Any]]) -> Figu
 
 def _unit(groups: list[Group]) -> str:
     return "episodes" if all(group.unit == "episodes" for group in groups) else "steps"
-
-
-def _short(label: str) -> str:
-    # A leading underscore would hide the label.
-    return " " + textwrap.fill(label, 44, max_lines=2, placeholder="...")
-
-
-def _canvas(height: float = 3.8) -> tuple[Figure, Any]:
-    figure = Figure((8, height), layout="constrained")
-    return figure, figure.subplots()
-
-
-def _log_scale(axes: Any, which: str) -> None:
-    axes.set(**{f"{which}scale": "log"})
-    axis = getattr(axes, f"{which}axis")
-    low, high = axis.get_data_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    axis.set_major_formatter("{x:,.10g}")
-    axis.set_minor_formatter("")
-
-
-def _finish(figure: Figure, x: str, y: str) -> Figure:
-    figure.axes[0].set(xlabel=x, ylabel=y)
-    figure.axes[0].grid(alpha=0.2)
-    figure.legend(loc="outside right upper", frameon=False, fontsize=8)
-    return figure

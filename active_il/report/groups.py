@@ -1,35 +1,38 @@
-"""Reads run folders, and groups the runs that differ only in their seed."""
+"""Groups the runs that differ only in their seed. A group counts each seed once."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from active_il.errors import InputError
-from active_il.experiments.config import LINEAR_METHODS, NO_TEACHER, Config
-from active_il.experiments.folder import RunFolder, Summary
+from active_il.experiments.config import LINEAR_METHODS, NO_TEACHER, TEACHER_KEYS, Config
+from active_il.experiments.folder import Summary
 from active_il.experiments.grid import flatten
+from active_il.report.labels import labels_for
+from active_il.report.runs import Run, read_runs
 from active_il.report.statistics import Sample
 
-_NOT_SETTINGS = ("seed", "task", "env", "method", "device", "checkpoint_seconds")
-_TEACHING = ("teacher", "cost", "termination", "noise", "budget", "demonstrations")
+__all__ = ["Group", "group_runs", "most_varied", "read_runs", "series_over"]
 
-
-@dataclass
-class Run:
-    folder: RunFolder
-    config: Config
-    summary: Summary
+_NOT_SETTINGS = ("seed", "task", "env", "wrapper", "method", "device", "checkpoint_seconds")
+_TEACHING = ("teacher", "teacher_score", "budget", "demonstrations", *TEACHER_KEYS)
+# With `match_teacher`, these decide what counts as solved, even for a method that never asks.
+_MATCHED = ("teacher", "teacher_score", "noise", "observe", "statistics")
 
 
 @dataclass
 class Group:
-    label: str
+    """
+    :param runs: one for each seed
+    :param repeats: further runs of those seeds, which no figure counts
+    """
+
+    method: str
+    settings: dict[str, Any]
     runs: list[Run]
+    repeats: list[Run] = field(default_factory=list)
+    label: str = ""
 
     @property
     def config(self) -> Config:
@@ -37,97 +40,127 @@ class Group:
 
     @property
     def unit(self) -> str:
-        return "episodes" if self.config.method_name in LINEAR_METHODS else "steps"
+        return "episodes" if self.method in LINEAR_METHODS else "steps"
 
     @property
     def has_teacher(self) -> bool:
         config = self.config
-        silent = config.method_name in NO_TEACHER or 0 in (config.budget, config.demonstrations)
+        silent = self.method in NO_TEACHER or 0 in (config.budget, config.demonstrations)
         return bool(config.advice or (config.teacher and not silent))
 
+    @property
+    def goal(self) -> tuple[Any, ...]:
+        """What counts as solved, and in what it is counted. Only equal goals compare."""
+        config = self.config
+        if not config.match_teacher:
+            return self.unit, config.threshold
+        if config.teacher_score is not None:
+            return self.unit, "match", config.teacher_score
+        return self.unit, config.teacher[:1], config.noise[:1] or (0,), config.observe[:1]
+
     def sample(self, name: str) -> Sample:
-        """Steps, episodes or queries to solve. An unsolved run counts as more than it used."""
-        summaries = [run.summary for run in self.runs]
-        values = [getattr(s, f"{name}_to_solve" if s.solved else name) for s in summaries]
+        """Steps, episodes or queries to solve. An unsolved run counts as more than it used.
+
+        An unfinished one is left out until it has outlasted half of the others: before that it
+        could fall on either side of their median.
+        """
+        over = [run.summary for run in self.runs if run.finished or run.summary.solved]
+        going = [run.summary for run in self.runs if not (run.finished or run.summary.solved)]
+        half = np.median([_used(summary, self.unit) for summary in over]) if over else 0
+        summaries = over + [summary for summary in going if _used(summary, self.unit) >= half]
+        values = [_used(summary, name) for summary in summaries]
         open_ended = name != "queries" or self.has_teacher
         return Sample(
             np.array(values, float), np.array([open_ended and not s.solved for s in summaries])
         )
 
-
-def read_runs(paths: Iterable[str | Path]) -> tuple[list[Run], list[Path]]:
-    """The finished runs under `paths`, and the folders of unfinished ones."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        if not Path(path).is_dir():
-            raise InputError(f"{path} is not a folder; name run folders, or a folder of them")
-        for where, _, files in os.walk(path):
-            if "config.toml" in files and {"advice.log", "summary.json"} & set(files):
-                found.setdefault(Path(where).resolve(), Path(where))
-    runs, unfinished = [], []
-    for folder in map(RunFolder, sorted(found.values())):
-        if folder.summary.exists():
-            runs.append(Run(folder, folder.read_config(), folder.read_summary()))
-        else:
-            unfinished.append(folder.path)
-    if not runs:
-        raise InputError(f"no finished run in {', '.join(map(str, paths)) or 'no folder'}")
-    return runs, unfinished
+    def scores(self) -> list[float]:
+        """The last score of each finished run."""
+        return [s for run in self.runs if run.finished and (s := run.summary.score) is not None]
 
 
 def group_runs(runs: list[Run]) -> dict[str, list[Group]]:
     """The groups of each task, labelled by their method and by what else tells them apart."""
     tasks: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        task = " ".join([run.config.task, *(f"{k}={v}" for k, v in sorted(run.config.env.items()))])
-        tasks[task][repr([run.config.method_name, sorted(_settings(run.config).items())])].append(
-            run
-        )
-    return {task: _label(list(groups.values())) for task, groups in tasks.items()}
+        config, settings = run.config, _settings(run.config)
+        made = [*(f"{k}={v}" for k, v in sorted(config.env.items())), *config.wrapper]
+        priced = "cost" in settings and "cost" not in config.defaulted  # it changes the asking
+        key = repr([config.method_name, sorted(settings.items()), priced])
+        tasks[", ".join([config.task, *made])][key].append(run)
+    grouped = {}
+    for task, members in sorted(tasks.items()):
+        groups = sorted(map(_one_for_each_seed, members.values()), key=_order)
+        labels = labels_for([(g.method, g.settings, g.config.defaulted) for g in groups])
+        for group, label in zip(groups, labels, strict=True):
+            group.label = label
+        grouped[task] = groups
+    return grouped
 
 
-def reference_for(group: Group, groups: list[Group]) -> Group | None:
-    """The group without a teacher to test against: the likest in settings, then the fastest."""
-    alone = [other for other in groups if not other.has_teacher and other.unit == group.unit]
-    if not group.has_teacher or not alone:
-        return None
-    return min(
-        alone,
-        key=lambda g: (g.config.learner != group.config.learner, g.sample(g.unit).median().value),
-    )
+def series_over(groups: list[Group], key: str) -> dict[str, list[Group]]:
+    """The sets of taught groups that differ only in one setting, in its order, by their label."""
+    alike: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        if group.has_teacher and key in group.settings:
+            others = sorted((k, v) for k, v in group.settings.items() if k != key)
+            alike[repr([group.method, others])].append(group)
+    series = [sorted(m, key=lambda g: _sortable(g.settings[key])) for m in alike.values()]
+    return {
+        ", ".join(part for part in first.label.split(", ") if not part.startswith(f"{key}=")): m
+        for m in series
+        if (first := m[0]).settings[key] != m[-1].settings[key]
+    }
+
+
+def most_varied(groups: list[Group], count: int) -> list[Group]:
+    """Up to `count` of them, in their order, taking each method in turn."""
+    ranks = [sum(g.method == group.method for g in groups[:i]) for i, group in enumerate(groups)]
+    return [groups[i] for i in sorted(sorted(range(len(groups)), key=ranks.__getitem__)[:count])]
+
+
+def _used(summary: Summary, name: str) -> float:
+    return getattr(summary, f"{name}_to_solve" if summary.solved else name)
 
 
 def _settings(config: Config) -> dict[str, Any]:
-    unused = _TEACHING if config.method_name in NO_TEACHER else ()
-    values = vars(config).items()
-    return flatten({k: v for k, v in values if k not in (*_NOT_SETTINGS, *unused, "out")})
+    """Those that can change a run's result."""
+    ignored = set(_NOT_SETTINGS)
+    if config.method_name in NO_TEACHER or not config.teacher:
+        ignored |= set(_TEACHING) - set(_MATCHED if config.match_teacher else ())
+    values = {key: value for key, value in config.to_mapping().items() if key not in ignored}
+    # A sweep shares learner settings between methods. Version 1 stored no defaults for them, and
+    # its taught methods read some that today's do not.
+    chosen = config.chosen().learner
+    if chosen and (config.method_name in NO_TEACHER or chosen != config.learner):
+        unread = _unread_settings(config)
+        values["learner"] = {k: v for k, v in config.learner.items() if k not in unread}
+    return flatten(values)
 
 
-def _label(groups: list[list[Run]]) -> list[Group]:
-    """A setting is named where runs of the same method differ in it, and a teacher where any do."""
-    settings = [(runs[0].config.method_name, _settings(runs[0].config)) for runs in groups]
-    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-    keys = {key for _, values in settings for key in values}
-    for method, values in settings:
-        for key in keys:
-            seen[method, key].add(repr(values.get(key)))
-    several_teachers = (
-        len({values["teacher"] for _, values in settings if values.get("teacher")}) > 1
+def _unread_settings(config: Config) -> set[str]:
+    from active_il.experiments import deep_run, linear_run  # they import torch
+
+    return (linear_run if config.method_name in LINEAR_METHODS else deep_run).unread_settings(
+        config
     )
-    labelled = []
-    for runs, (method, values) in zip(groups, settings, strict=True):
-        shown = [
-            f"{key.removeprefix('learner.')}={_text(value)}"
-            for key, value in values.items()
-            if value not in (None, ())
-            and (len(seen[method, key]) > 1 or (key == "teacher" and several_teachers))
-        ]
-        labelled.append(Group(" ".join([method, *shown]), runs))
-    return labelled
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return "+".join(map(_text, value))
-    is_path = isinstance(value, str) and Path(value).is_absolute()
-    return "/".join(Path(value).parts[-2:]) if is_path else str(value)
+def _one_for_each_seed(runs: list[Run]) -> Group:
+    """Runs of one seed and the same settings are one experiment, however often it was made."""
+    config = runs[0].config
+    group, seeds = Group(config.method_name, _settings(config), []), set()
+    for run in sorted(runs, key=lambda r: (r.config.seed, not r.finished, -r.summary.steps)):
+        (group.repeats if run.config.seed in seeds else group.runs).append(run)
+        seeds.add(run.config.seed)
+    return group
+
+
+def _order(group: Group) -> tuple[Any, ...]:
+    settings = [(key, _sortable(value)) for key, value in sorted(group.settings.items())]
+    return not group.has_teacher, group.method not in ("query", "efd"), group.method, settings
+
+
+def _sortable(value: Any) -> list[tuple[float, str]]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [(item, "") if isinstance(item, int | float) else (0, str(item)) for item in items]

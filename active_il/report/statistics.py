@@ -57,11 +57,20 @@ def log_rank(first: Sample, second: Sample) -> float:
         return float(stats.logrank(*data).pvalue)
 
 
-def median_band(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The median over runs (rows), and its 95% bootstrap interval, at each point."""
-    medians = np.median(curves[_resamples(len(curves))[:200]], axis=1)
-    low, high = np.quantile(medians, [0.025, 0.975], axis=0)
-    return np.median(curves, axis=0), low, high
+def rank_sum(first: list[float], second: list[float]) -> float:
+    """The two-sided p-value that neither tends to score higher (Mann and Whitney's test)."""
+    return float(stats.mannwhitneyu(first, second).pvalue)
+
+
+def holm(p_values: list[float], level: float = 0.05) -> list[bool]:
+    """Which tests stay significant under Holm's correction for making them all."""
+    made = sorted((p, i) for i, p in enumerate(p_values) if not math.isnan(p))
+    passed = [False] * len(p_values)
+    for rank, (p, i) in enumerate(made):
+        if p > level / (len(made) - rank):
+            break
+        passed[i] = True
+    return passed
 
 
 def _resamples(count: int) -> np.ndarray:
