@@ -43,10 +43,6 @@ class Agent:
     history: History
     statistics: Statistics | None = None
 
-    @property
-    def n_actions(self) -> int:
-        return int(self.action_space.n)  # type: ignore[attr-defined]
-
 
 def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
     """Answers from the model's live weights."""
@@ -89,7 +85,7 @@ def _scores(policy: Any, obs: Obs) -> torch.Tensor:
     return torch.nn.functional.one_hot(chosen, int(policy.action_space.n))
 
 
-def agent_from_file(path: Path, device: str = "cpu", _: object = None) -> Agent:
+def agent_from_file(path: Path, device: str = "cpu") -> Agent:
     with open_zip(path) as archive:
         own = MANIFEST in archive.namelist()
     with private_torch_seed(), rebuilding(path):

@@ -43,7 +43,7 @@ def given_statistics(given: Any, agent: Agent) -> Statistics:
 def statistics_of_model(model: Any, agent: Agent, name: str) -> Statistics | None:
     history, env = agent.history, model.get_env() if isinstance(model, BaseAlgorithm) else None
     if agent.statistics is not None:
-        return agent.statistics or statistics_of(env)
+        return statistics_of(env) or agent.statistics
     normalizer = None if env is None else unwrap_vec_normalize(env)
     ran_here = history.last is not None and (normalizer is not None or not history.wrapped)
     if env is not None and (ran_here or not history.steps):
