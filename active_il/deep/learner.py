@@ -77,7 +77,9 @@ class Learner(OffPolicyAlgorithm):
         )
         self._stated_cost, self.counters = given["query_cost"], Counters()
         self.rng = np.random.default_rng(self.seed)
-        self.statistics: dict[str, Any] = {}  # of VecNormalize, for a model with no environment
+        self.statistics: dict[
+            str, Any
+        ] = {}  # a saved model's, if it is loaded without VecNormalize
         self.transposed = [] if env is None else _transposed_keys(env)
         if env is None or not given["_init_setup_model"]:
             return

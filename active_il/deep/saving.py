@@ -122,7 +122,7 @@ class SavingLearner(TrainingLearner):
             "transposed": self.transposed,
             "head": self.policy.head,
             "weights": to_data(self.policy.player.state_dict()),
-            "statistics": self.statistics if self.env is None else statistics_of(self.env),
+            "statistics": statistics_of(self.env) or self.statistics,
             "arguments": to_data(arguments),
             "progress": {name: getattr(self, name) for name in (*_PROGRESS, *self._more_progress)},
             "counters": asdict(self.counters),
@@ -155,9 +155,10 @@ class SavingLearner(TrainingLearner):
         arguments.pop("advice_log", None)  # a file does not choose where to write
         model = cls(policy, env, device=device, _init_setup_model=False, **arguments)  # type: ignore[call-arg]
         spaces = [space_from_data(state[key]) for key in ("observation_space", "action_space")]
+        model.statistics = {} if statistics_of(model.env) else state["statistics"]
         if model.env is None:
             model.observation_space, model.action_space = spaces
-            model.n_envs, model.statistics = state["progress"]["n_envs"], state["statistics"]
+            model.n_envs = state["progress"]["n_envs"]
             model.transposed = state.get("transposed", [])
             return model
         try:

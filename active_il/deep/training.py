@@ -22,6 +22,7 @@ from active_il.errors import InputError, check_number
 from active_il.maths.options import NO_TEACHER
 from active_il.networks.runtime import tuned_for
 from active_il.networks.tensors import to_tensors
+from active_il.teachers.statistics import statistics_of
 from active_il.teachers.teacher import DEFAULT_COST, Progress
 
 CALIBRATION_ROWS = 128
@@ -40,6 +41,11 @@ class TrainingLearner(Learner):
         check_number("total_timesteps", total_timesteps)
         self.replay.reserve(total_timesteps)
         assert self.rollout is not None
+        if self.statistics and not statistics_of(self.env):
+            raise InputError(
+                "this model was trained on normalised observations; to train it on, wrap the "
+                "environment in its VecNormalize"
+            )
         with self.pool.session():
             self._check_ready()
             fresh = reset_num_timesteps or self._last_obs is None

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecNormalize
 
 from active_il import AskRule, QueryDQN, QuerySAC, Teacher, load_teacher, make_env
 from active_il.errors import InputError
@@ -118,6 +119,17 @@ def test_a_file_never_brings_its_users_rule():
     assert QueryDQN.load("model", "cartpole").learn(5).predict(np.zeros(4))[0] in (0, 1)
     with pytest.raises(InputError, match="as method="):
         QueryDQN.load("model", "cartpole", teachers=balance).learn(5)
+
+
+def test_statistics_outlive_a_load_without_vecnormalize():
+    QueryDQN("MlpPolicy", VecNormalize(make_env("cartpole")), **QUICK).learn(30).save("model")
+    for env in (None, "cartpole"):
+        QueryDQN.load("model", env).save("again")
+        assert (
+            load_teacher("again", "cartpole").identity == load_teacher("model", "cartpole").identity
+        )
+    with pytest.raises(InputError, match="its VecNormalize"):
+        QueryDQN.load("model", "cartpole").learn(5)
 
 
 def test_an_option_stays_with_its_teacher():
