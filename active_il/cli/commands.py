@@ -107,6 +107,8 @@ class Evaluate(_EvaluateOptions):  # type: ignore[misc, valid-type]
         if self.json:
             return results.print_scores_as_json(scores)
         results.print_scores(self.spec, self.task, scores)
+        if scores.folder is not None:
+            print("Learn from their answers with:\n ", _learning_from(scores.folder, self))
         if self.video:
             print(f"video: {self.video}")
 
@@ -136,10 +138,8 @@ class Play(_PlayOptions):  # type: ignore[misc, valid-type]
 
         env = config.env | {"wrappers": config.wrapper}
         path, count = play(self.task, self.out, config.episodes, self.fps, seed, env, config.port)
-        again = [word for pair in self.env for word in ("--env", pair)]
-        again += [word for name in self.wrapper for word in ("--wrapper", name)]
         print(f"Saved {count:,} actions. Learn from them with:")
-        print(" ", shlex.join(["active-il", "train", self.task, *again, "--advice", str(path)]))
+        print(" ", _learning_from(path, self))
 
 
 @dataclass
@@ -195,3 +195,10 @@ class Export:
         from active_il.experiments.export import export
 
         print(export(self.folder, self.to))
+
+
+def _learning_from(advice: Path, command: Evaluate | Play) -> str:
+    words = ["active-il", "train", command.task]
+    words += [word for pair in command.env for word in ("--env", pair)]
+    words += [word for name in command.wrapper for word in ("--wrapper", name)]
+    return shlex.join([*words, "--advice", str(advice)])

@@ -68,8 +68,7 @@ def print_scores(name: str, task: str, result: "Scores") -> None:
         print(
             f"It stopped short of {_games(len(result.random))}; raise --budget or give --episodes."
         )
-    print(f"It took {result.queries:,} queries. Learn from their answers with:")
-    print(" ", shlex.join(["active-il", "train", task, "--advice", str(result.folder)]))
+    print(f"It took {result.queries:,} queries.")
 
 
 def _spread(scores: list[float]) -> str:

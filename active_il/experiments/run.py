@@ -80,14 +80,8 @@ def resume(
         check_trusted(config, named, folder.config)
         config, restart = complete(config), find_restart(folder)
         before = restart.summary.steps if restart.summary else -1
-        files, teachers = dict(host.files), None
-        try:
-            files = find_checkpoints(config, folder.path, files)
-            teachers = teachers_of(config, files)
-        except InputError:  # a teacher that will not be asked again is not missed
-            spent = restart.summary.queries if restart.summary else 0
-            if config.budget is None or spent < config.budget:
-                raise
+        files = _teacher_files(config, folder, host, restart.summary)
+        teachers = None if files is None else teachers_of(config, files)
         optional = config.learner.keys() - changes.get("learner", {}).keys()
         learner, local = _learner_of(config), _for_learner(config, host, optional)
         if restart.file is None:
@@ -98,12 +92,23 @@ def resume(
             earlier = _read_advice(config, host, model) if restart.file is None else {}
             _open_log(model, folder, earlier, host)
             warn_of_changed_teachers(model.pool)
-            known = files if teachers is not None else None
-            folder.write_config(_as_run(config, learner.settings_of(model), host, known))
+            folder.write_config(_as_run(config, learner.settings_of(model), host, files))
             watch = Watch(config, folder, model, clock, restart.summary, progress)
             summary = _train(learner, watch, teachers or [])
     _say_if_idle(summary, before, config, progress)
     return folder, summary
+
+
+def _teacher_files(
+    config: Config, folder: RunFolder, host: Host, so_far: Summary | None
+) -> dict[str, str] | None:
+    """None if a checkpoint is gone, but would not be asked again anyway."""
+    try:
+        return find_checkpoints(config, folder.path, host.files)
+    except InputError:
+        if config.budget is None or (so_far.queries if so_far else 0) < config.budget:
+            raise
+        return None
 
 
 def _learner_of(config: Config) -> Any:
