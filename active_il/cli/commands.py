@@ -190,11 +190,13 @@ class Export:
     """The run folder."""
     to: Positional[str]
     """The student as FILE.zip, FILE.onnx or FILE.pt2; the advice as FILE.csv or minari:NAME-v0."""
+    masks: bool = False
+    """The exported policy takes action masks as a second input."""
 
     def run(self, started: float) -> None:
         from active_il.experiments.export import export
 
-        print(export(self.folder, self.to))
+        print(export(self.folder, self.to, masks=self.masks))
 
 
 def _learning_from(advice: Path, command: Evaluate | Play) -> str:

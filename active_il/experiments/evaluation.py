@@ -10,7 +10,8 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from active_il.envs.make import make_env, read_masks
+from active_il.envs.make import make_env
+from active_il.envs.masks import has_masks, read_masks
 from active_il.envs.observations import Obs, from_leaves, leaves
 from active_il.envs.tasks import get_task
 from active_il.networks.runtime import tuned_for
@@ -44,7 +45,7 @@ class _Game:
     """One environment, and the game that is being played in it."""
 
     env: VecEnv
-    masked: bool
+    masked: bool = False
     number: int = -1
     obs: Obs = None
     action: Any = None
@@ -136,7 +137,7 @@ class Evaluator:
 
     def _add_env(self) -> None:
         env = self._make()
-        self._games.append(_Game(env, env.has_attr("action_masks")))
+        self._games.append(_Game(env))
 
     def _start(self, game: _Game, number: int, seed: int) -> _Game:
         # Seeding an emulator loads its game again, which takes as long as 300 steps.
@@ -144,6 +145,7 @@ class Evaluator:
             game.env.seed(seed)
         game.number, game.obs, game.trail = number, game.env.reset(), []
         game.steps, game.score, game.penalties = 0, 0.0, 0.0
+        game.masked = has_masks(game.env)
         return game
 
     def _act(self, policy: Policy, games: list[_Game]) -> None:

@@ -83,13 +83,14 @@ class TeacherGames:
         :param film: given each frame of the first game
         """
         env, ledger, result = self.env, self.pool.ledger, self.result
-        budget, masked, taken = ledger.budget, has_masks(env), 0
+        budget, taken = ledger.budget, 0
         if calls < ledger.remaining:  # so that retries stay within it too
             ledger.budget = ledger.n_queries + int(calls)
         try:
             for seed in seeds:
                 env.seed(seed)
                 obs, info, score = env.reset(), env.unwrapped.reset_infos[0], 0.0
+                masked = has_masks(env)
                 for length in range(STEP_CAP):
                     check_signals()
                     mask = read_masks(env)[0] if masked else None
