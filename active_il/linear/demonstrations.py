@@ -16,6 +16,8 @@ from active_il.linear.methods import Method
 from active_il.maths.leverage import leverages
 from active_il.teachers.teacher import Demonstration, Question
 
+REST = 50  # the fewest steps before a teacher who gave no answer is asked again
+
 
 class Visit(NamedTuple):
     """One of the student's own steps in a `World`."""
@@ -36,8 +38,9 @@ def check_teachers(pool: TeacherPool, name: str, method: Method) -> None:
     if len(pool.teachers) > 1:
         raise InputError(f"{name} takes one demonstrator, not {len(pool.teachers)}")
     for teacher in pool.teachers:
-        if teacher.source is not None and teacher.source.volunteers:
-            raise InputError(f"{name} chooses when to ask; use the teacher 'human'")
+        source = teacher.source
+        if source and (source.volunteers or (source.watches and teacher.terms.background)):
+            raise InputError(f"{name} waits for a person's demonstrations; use the teacher 'human'")
         if teacher.terms.background and not method.plans:
             raise InputError(f"{name} carries out each answer, so it takes no background teacher")
         if teacher.terms.workers > 1 and not teacher.terms.background:
@@ -106,6 +109,8 @@ class Demonstrations:
         followed = self._agreed >= self.settings.agreement
         if ended or left_off or followed or self.wanted.given >= self._length:
             self.close(step + (answer is not None), rng)
+        if ended:
+            self.quiet_until = max(self.quiet_until, step + REST)
         return answer
 
     def close(self, step: int, rng: np.random.Generator) -> None:

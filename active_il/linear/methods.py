@@ -38,7 +38,7 @@ class Settings:
     history: int = 20_000
     keep_leverage: bool = False
     # The rest are for planning, which the paper does not have.
-    optimism: float = 0.03
+    optimism: float = 1.0
     imitation: float = 10.0
     imitation_ridge: float = 3.0
     doubt_threshold: float = 0.3
@@ -76,9 +76,10 @@ _EFD = {
     "ridge": 0.03,
     "epsilon": 0.15,
     "epsilon_decay": 1000.0,
+    "temperature": 300.0,
     "leverage_threshold": math.inf,
     "discrepancy_threshold": math.inf,
-    "self_play": 50,
+    "self_play": 0,
 }
 METHODS = {
     "efd": Method(kernels.MIXTURE, "queried", True, _EFD),

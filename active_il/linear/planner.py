@@ -14,7 +14,7 @@ from active_il.maths.leverage import add_row
 
 REPLAYED_FEATURES = 512  # for each step, where `replays` is left to us
 # Larger errors than this share of Q do not raise the guidance. They may be of its own making.
-MAX_GUIDANCE = 0.3
+MAX_GUIDANCE = 0.2
 
 
 class Planner(LinearHead):
@@ -42,7 +42,8 @@ class Planner(LinearHead):
         return self.values + self.guidance * self.policy.weights
 
     def choose(self, x: np.ndarray, mask: np.ndarray, epsilon: float, draw: float) -> int:
-        numbers = self.guidance, self.settings.optimism, self.settings.temperature, epsilon, draw
+        own = self.settings
+        numbers = self.guidance, own.optimism, own.gamma, own.temperature, epsilon, draw
         parts = self.values, self.policy.weights, self.inverses
         return planning.choose(*parts, x, mask, self.seen, numbers)
 

@@ -76,10 +76,14 @@ def credible_reward(count: float, total: float, squares: float, usual: float) ->
 
 @jit
 def limits(seen: np.ndarray, optimism: float, gamma: float) -> tuple[float, float, float]:
-    """The bonus at a leverage of 1, and the least and the most that a state can be worth."""
+    """The bonus at a leverage of 1, and the least and the most that a state can be worth.
+
+    An endless run of bonuses is worth `optimism` times the largest reward. If it were worth more
+    than a goal, the student would put off reaching that.
+    """
     largest = max(-seen[LOW], seen[HIGH], -seen[END_LOW], seen[END_HIGH])
-    bonus = optimism * (largest if largest else 1.0)
-    horizon = 1.0 / (1.0 - gamma) if gamma < 1.0 else seen[STEPS]
+    horizon = 1.0 / (1.0 - gamma) if gamma < 1.0 else seen[STEPS] + 1.0
+    bonus = optimism * (largest if largest else 1.0) / horizon
     low, high = seen[LOW] * horizon, (seen[HIGH] + bonus) * horizon
     return bonus, min(low, seen[END_LOW]), max(high, seen[END_HIGH])
 
@@ -186,12 +190,12 @@ def choose(
     x: np.ndarray,
     mask: np.ndarray,
     seen: np.ndarray,
-    numbers: tuple[float, float, float, float, float],
+    numbers: tuple[float, float, float, float, float, float],
 ) -> int:
     """Epsilon-greedy on Q, the demonstration policy and the bonus. It explores by Eq. 7."""
-    guidance, optimism, temperature, epsilon, draw = numbers
+    guidance, optimism, gamma, temperature, epsilon, draw = numbers
     h, chances = kernels.new_row_leverages(inverses, x), kernels.linear(demonstrated, x)
-    scores, bonus = kernels.linear(values, x), limits(seen, optimism, 0.0)[0]
+    scores, bonus = kernels.linear(values, x), limits(seen, optimism, gamma)[0]
     for a in range(len(scores)):
         scores[a] = scores[a] + guidance * chances[a] + bonus * h[a] if mask[a] else -np.inf
     if draw >= epsilon:

@@ -17,6 +17,8 @@ _FIRST_DEFAULTS = {
     "replays": 8,
     "ridge": 0.1,
     "epsilon": 0.7,
+    "temperature": 50.0,
+    "self_play": 50,
     "leverage_threshold": 0.5,
     "discrepancy_threshold": 2.0,
 }

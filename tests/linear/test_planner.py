@@ -53,7 +53,7 @@ def test_a_sweep_is_a_ridge_regression_on_optimistic_targets(seed, one_hot, hist
     for _ in range(6):  # until every stored leverage is up to date
         head.sweep()
     before, inverses = head.values.copy(), np.linalg.inv(grams)
-    bonus, sums = 0.1 * max(abs(step.reward) for step in steps), 0.03 * before
+    bonus, sums = 0.1 * 0.03 * max(abs(step.reward) for step in steps), 0.03 * before
     within, ends = ([0] + [s.reward for s in steps if s.terminated == end] for end in (False, True))
     bounds = min(min(within) / 0.03, *ends), max((max(within) + bonus) / 0.03, *ends)
     for x, action, reward, terminated, next_x, mask, _ in steps:

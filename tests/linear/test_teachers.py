@@ -37,12 +37,13 @@ def test_a_teacher_with_state_hears_of_each_episode():
             events.append(int(obs[0]))
             return 0
 
-    EfD(Counter(), Teller(), doubt_threshold=0, self_play=0).learn(4).learn(2)
+    EfD(Counter(), Teller(), doubt_threshold=0).learn(4).learn(2)
     assert events == ["reset", 0, 1, 2] * 2
 
 
 def test_a_teacher_that_abstains_uses_up_demonstrations():
     model = EfD("cartpole", lambda obs: None, demonstrations=3, seed=0).learn(1000)
+    assert [query.step for query in model.ledger.log.queries] == [0, 50, 100]
     assert (model.n_queries, model.n_demonstrations, model.ledger.log.answers) == (3, 3, [])
 
 
@@ -73,6 +74,8 @@ def test_a_failed_call_is_asked_again_and_counted():
     [
         (Teacher(balance, workers=2), "efd", "workers"),
         (Teacher(balance, background=True), "efd-paper", "background"),
+        ("human:queue", "efd", "use the teacher 'human'"),
+        ("human:watch", "efd", "use the teacher 'human'"),
         ([balance, "random"], "efd", "one demonstrator"),
     ],
 )
