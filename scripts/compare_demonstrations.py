@@ -84,9 +84,9 @@ def summarise(task: str, runs: list[dict[str, dict]]) -> None:
     for arm in runs[0]:
         steps, solved, advised = np.transpose([list(run[arm].values()) for run in runs])
         samples[arm] = sample = Sample(steps, solved == 0)
+        counts = f"{solved.sum()} of {len(runs)} solved, {np.median(advised):,.0f} advised actions"
         print(
-            f"  {arm}: {sample} steps, {solved.sum()} of {len(runs)} solved, "
-            f"{np.median(advised):,.0f} advised actions, p = {log_rank(sample, samples['asked for']):.2g}"
+            f"  {arm}: {sample} steps, {counts}, p = {log_rank(sample, samples['asked for']):.2g}"
         )
 
 
