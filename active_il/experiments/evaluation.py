@@ -86,6 +86,7 @@ class Evaluator:
         seed: Any,
         *,
         needed: float | None = None,
+        by_any: bool = False,
         at_least: int = 0,
         patience: float = math.inf,
     ) -> list[float]:
@@ -93,6 +94,7 @@ class Evaluator:
 
         :param needed: once the mean cannot reach this, only the first `at_least` games are
             finished and returned. Those are fixed beforehand, so they are a fair sample.
+        :param by_any: whether it is enough that one game reaches `needed`
         :param patience: if a game lasts longer than this, no score is returned
         """
         while len(self._games) < min(games, self.n_envs):
@@ -100,7 +102,9 @@ class Evaluator:
         waiting = list(enumerate(game_seeds(seed, games)))[::-1]
         scores = [math.nan] * games
         # The most that the games may fall short of perfect, in all; and how far each has so far.
-        slack = math.inf if needed is None else games * (self._best - needed) + 1e-9
+        slack = (
+            math.inf if needed is None else (1 if by_any else games) * (self._best - needed) + 1e-9
+        )
         short = np.zeros(games)
         playing = [self._start(game, *waiting.pop()) for game in self._games[:games]]
         # Two halves take turns, so that native emulators run while the policy thinks.
@@ -123,7 +127,7 @@ class Evaluator:
                             self._start(game, *waiting.pop())
                         else:
                             half.remove(game)
-                    if slack < math.inf and short.sum() > slack:
+                    if slack < math.inf and (short.min() if by_any else short.sum()) > slack:
                         games, slack = at_least, math.inf
                         waiting = [each for each in waiting if each[0] < games]
                         for each in halves:

@@ -99,8 +99,7 @@ class Watch:
         summary = self.summary
         if self.is_scored:
             summary.curve.pop()
-        else:
-            self.model.logger.record("eval/mean_reward", score)
+        self.model.logger.record("eval/mean_reward", score)
         summary.score = score
         point = {name: getattr(summary, name) for name in ("steps", "episodes", "queries", "score")}
         summary.curve.append(point)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from active_il import read_advice
+from active_il.envs import tasks
 from active_il.experiments import evaluation, scoring
 from active_il.experiments.config import Config
 from active_il.experiments.evaluation import Evaluator
@@ -131,6 +132,8 @@ def test_each_evaluation_is_fresh_capped_and_the_same_however_many_play_at_once(
     assert whole == narrow.play(left, 20, 0) != wide.play(left, 20, 1)
     assert wide.play(left, 20, 0, needed=450) == []
     assert narrow.play(left, 20, 0, needed=499, at_least=5) == whole[:5]
+    assert wide.play(left, 3, 0, needed=max(whole[:3]), by_any=True) == whole[:3]
+    assert wide.play(left, 3, 0, needed=max(whole[:3]) + 1, by_any=True) == []
     assert wide.play(good, 2, 0, needed=500) == [500] * 2
     monkeypatch.setattr(evaluation, "STEP_CAP", 40)
     endless = Evaluator("tests.toys:Endless-v0")
@@ -167,6 +170,22 @@ def test_a_lucky_first_pass_is_not_a_solve(monkeypatch):
     summary = run(Config("cartpole", steps=300))[1]
     assert (summary.solved, summary.score) == (False, 100)
     assert [point["steps"] for point in summary.curve] == [0, 50, 100, 150, 200, 250, 300]
+
+
+def test_on_atari_trials_draw_the_curve_and_lead_to_evaluations(monkeypatch):
+    played = []
+
+    def play(self, policy, games, seed, **_):
+        played.append((seed[1], games))
+        return [0.0 if seed[1] < 40 else 20.0] * games
+
+    monkeypatch.setattr(Evaluator, "play", play)
+    monkeypatch.setitem(tasks._ATARI_DEFAULTS, "eval_every", 10)
+    learner = {"learning_starts": 4, "batch_size": 2}
+    summary = run(Config("pong", method="dqn", n_envs=1, steps=99, learner=learner))[1]
+    assert played[-4:] == [(30, 2), (40, 2), (40, 10), (40, 30)]
+    assert [(point["steps"], point["score"]) for point in summary.curve][-2:] == [(30, 0), (40, 20)]
+    assert summary.steps_to_solve == 40
 
 
 @pytest.mark.parametrize(
