@@ -12,10 +12,11 @@ from active_il.advice.reading import read_log
 from active_il.advice.records import Query, Status
 from active_il.envs.observations import leaves
 from active_il.errors import InputError
+from active_il.experiments.folder import RunFolder
 from active_il.experiments.tables import public_names, write_csv
 from active_il.storage.archive import atomic_write, write_archive
 from active_il.storage.models import MODEL_KIND, MODEL_VERSION, read_model_file
-from active_il.teachers.locate import is_file_spec, locate
+from active_il.teachers.locate import is_file_spec, locate, resolve
 
 MOST_OBSERVED = 256  # a part of the observation with more numbers is left out of the CSV
 _SUFFIXES = (".zip", ".onnx", ".pt2", ".csv")
@@ -31,7 +32,7 @@ def export(source: str, target: str, *, masks: bool = False) -> str:
     if masks and suffix not in (".onnx", ".pt2"):
         raise InputError("--masks is for a policy in FILE.onnx or FILE.pt2")
     if target.startswith("minari:"):
-        log = read_log(source)
+        log = _advice_in(source)
         to_minari(log, target.removeprefix("minari:"))
         return f"Wrote {len(log.answers):,} answers to {target}"
     if suffix not in _SUFFIXES:
@@ -40,7 +41,7 @@ def export(source: str, target: str, *, masks: bool = False) -> str:
     if path.exists():
         raise InputError(f"{target} exists; choose another name")
     if suffix == ".csv":
-        return f"Wrote {_write_questions(read_log(source), path):,} questions to {target}"
+        return f"Wrote {_write_questions(_advice_in(source), path):,} questions to {target}"
     if not is_file_spec(source):
         raise InputError(f"{source} does not exist; name a run folder or a saved model")
     model, note = locate(source)[0], ""
@@ -55,6 +56,13 @@ def export(source: str, target: str, *, masks: bool = False) -> str:
             file.write(content)
         note = f". It takes {inputs}"
     return f"Wrote {target} ({path.stat().st_size / 1e6:.2f} MB){note}"
+
+
+def _advice_in(source: str) -> AdviceLog:
+    """A folder with no log of its own, such as RL Zoo's, or a zipped one, has it in its model."""
+    path = resolve(source)
+    in_model = not RunFolder(path).advice.exists() if path.is_dir() else path.suffix == ".zip"
+    return read_log(locate(source)[0] if in_model else source)
 
 
 def _student_alone(model: Path) -> dict[str, Any]:
