@@ -23,9 +23,7 @@ from active_il.teachers.pairing import (
 )
 from active_il.teachers.statistics import Statistics, normalize, raw_space, statistics_of
 from active_il.teachers.trial import lost_statistics
-from active_il.teachers.zoo import declared_wrappers
-
-_TIME_FEATURE = "sb3_contrib.common.wrappers:TimeFeatureWrapper"
+from active_il.teachers.zoo import TIME_FEATURE, declared_wrappers
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def load_checkpoint(
     try:
         convert = match_layout(given, wanted, f"teacher {name!r}")
     except InputError as error:
-        wrappers = wrappers or [_TIME_FEATURE] * _has_time_feature(wanted, given)
+        wrappers = wrappers or [TIME_FEATURE] * _has_time_feature(wanted, given)
         if not wrappers:
             raise
         raise InputError(

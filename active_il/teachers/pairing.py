@@ -97,8 +97,8 @@ def missing_statistics(
     return InputError(
         f"teacher {name!r} {why}, and its statistics are missing{aside}, so it would answer "
         "wrongly. Save them beside NAME.zip as NAME_vecnormalize.pkl, or give them as "
-        "Teacher(source, statistics='vecnormalize.pkl'). If its observations were not normalised, "
-        "say Teacher(source, statistics=False)"
+        "Teacher(source, statistics='vecnormalize.pkl') or with --statistics. If its observations "
+        "were not normalised, say statistics=False or --statistics false"
     )
 
 

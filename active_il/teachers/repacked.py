@@ -16,6 +16,7 @@ from active_il.storage.archive import MANIFEST
 MAX_UNPACKED_BYTES, MAX_MEMBERS = 4 * 2**30, 10_000
 _MODEL_PART = re.compile(rf"data|policy\.pth|{re.escape(MANIFEST)}|\d+\.zst")
 _BESIDE = re.compile(r"[^.].*\.zip|([^.].*)?normalize.*\.pkl|config\.yml|config\.toml")
+_UNPACKED: dict[object, Path] = {}
 
 
 @contextmanager
@@ -70,8 +71,12 @@ def unpack(file: Path) -> Path | None:
             return None
         if len(members) > MAX_MEMBERS or sum(m.file_size for m in members) > MAX_UNPACKED_BYTES:
             raise InputError(f"{file} is oversized: it unpacks to over 4 GB or 10,000 files")
-        folder = Path(mkdtemp(dir=_scratch().name)) / file.stem
-        archive.extractall(folder, members)
+        # A sweep loads its teacher for every run, and each copy would stay until the end.
+        content = tuple((item.filename, item.CRC, item.file_size) for item in members)
+        if (folder := _UNPACKED.get(content)) is None:
+            folder = Path(mkdtemp(dir=_scratch().name)) / file.stem
+            archive.extractall(folder, members)
+            _UNPACKED[content] = folder
     return folder
 
 

@@ -54,10 +54,11 @@ def lost_statistics(act: Act, history: History, env: Any, name: str) -> bool:
     record = -np.inf if history.score is None or own.cut else history.score
     fell = bool(record > base + 3 * noise and score < (base + record) / 2)
     if history.last is None or history.original is None:
-        if useless and history.score is None:
+        if (useless and history.score is None) or (fell and not useless):
+            earlier = f", and it scored {record:.4g} in training" if fell else ""
             warnings.warn(
-                f"teacher {name!r} scores {score:.4g} and random play {base:.4g}. If it was "
-                "trained under VecNormalize, give its statistics: Teacher(..., statistics=...)",
+                f"teacher {name!r} scores {score:.4g} and random play {base:.4g}{earlier}. If it "
+                "was trained under VecNormalize, give its statistics: Teacher(..., statistics=...)",
                 stacklevel=2,
             )
         return useless and fell

@@ -9,6 +9,8 @@ import yaml
 from active_il.errors import InputError
 
 MAX_CONFIG_BYTES = 2**20
+# Older agents name the copy that RL Zoo once had.
+TIME_FEATURE = "sb3_contrib.common.wrappers:TimeFeatureWrapper"
 
 
 def declares_statistics(config: Path) -> bool:
@@ -29,6 +31,7 @@ def declared_wrappers(config: Path) -> list[str]:
     items = node.value if isinstance(node, yaml.SequenceNode) else [node] if node else []
     paths = [next(iter(_entries(item)), item.value) for item in items]
     names = [":".join(path.rsplit(".", 1)) for path in paths if isinstance(path, str)]
+    names = [TIME_FEATURE if name.endswith(":TimeFeatureWrapper") else name for name in names]
     stack = settings.get("frame_stack")
     return names + ([f"VecFrameStack of {stack.value} frames"] if stack else [])
 

@@ -270,6 +270,9 @@ def test_what_cannot_be_rebuilt_says_what_to_do():
     made(PPO, "MlpPolicy", TimeFeatureWrapper(gym.make("Pendulum-v1")))
     with pytest.raises(InputError, match="wrappers:TimeFeatureWrapper"):
         answers("agent.zip", "Pendulum-v1", None)
+    Path("config.yml").write_text("env_wrapper:\n- rl_zoo3.wrappers.HistoryWrapper: {horizon: 2}")
+    with pytest.raises(InputError, match=r"rl_zoo3\.wrappers:HistoryWrapper"):
+        answers("agent.zip", "Pendulum-v1", None)
 
 
 def test_truncated_oversized_and_foreign_files():
