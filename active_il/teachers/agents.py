@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class Agent:
 
 def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
     """Answers from the model's live weights."""
-    policy: Any = model.policy if isinstance(model, BaseAlgorithm) else model
+    policy = uncompiled_module(model.policy if isinstance(model, BaseAlgorithm) else model)
     actions = policy.action_space
     if not isinstance(actions, spaces.Discrete | spaces.Box):
         raise InputError(f"the teacher's actions are {actions}; they must be Discrete or Box")
@@ -56,7 +57,7 @@ def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
 
     @torch.no_grad()
     def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
-        obs = map_obs(np.ascontiguousarray, obs)  # custom extractors call `view`
+        obs = map_obs(partial(np.array, order="C"), obs)  # custom extractors call `view`
         if isinstance(actions, spaces.Box):
             return policy.predict(obs, deterministic=True)[0]
         if is_student:
@@ -69,6 +70,11 @@ def agent_from_model(model: BaseAlgorithm | BasePolicy) -> Agent:
     statistics = getattr(model, "statistics", None) or ({} if is_student else None)
     weights = digest(uncompiled(policy.state_dict()))
     return Agent(policy.observation_space, actions, act, weights, history, statistics)
+
+
+def uncompiled_module(source: Any) -> Any:
+    """What `torch.compile` wrapped, or anything else as it is."""
+    return getattr(source, "_orig_mod", source)
 
 
 def _scores(policy: Any, obs: Obs) -> torch.Tensor:

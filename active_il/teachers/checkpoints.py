@@ -11,9 +11,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
 from active_il.envs.adapt import match_layout, space_like
-from active_il.envs.observations import Obs, describe, leaves
+from active_il.envs.observations import Obs, describe
 from active_il.errors import InputError
-from active_il.teachers.agents import Agent, agent_from_file, agent_from_model, digest
+from active_il.teachers.agents import (
+    Agent,
+    agent_from_file,
+    agent_from_model,
+    digest,
+    uncompiled_module,
+)
+from active_il.teachers.fit import check_actions, check_gym_normalization, has_time_feature
 from active_il.teachers.locate import BUNDLED, find, is_file_spec
 from active_il.teachers.pairing import (
     given_statistics,
@@ -43,7 +50,7 @@ def is_checkpoint(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         spec = os.fspath(source)
         return spec in BUNDLED or spec.startswith("hf:") or is_file_spec(spec)
-    return isinstance(_uncompiled(source), BaseAlgorithm | BasePolicy)
+    return isinstance(uncompiled_module(source), BaseAlgorithm | BasePolicy)
 
 
 def fingerprint(spec: str, statistics: Any = None) -> str | None:
@@ -70,8 +77,9 @@ def load_checkpoint(
     :param view: a sample of what the teacher will be shown, if not the student's observations
     :param statistics: the path of its VecNormalize file, a VecNormalize, or False if it needs none
     """
+    stated = statistics is not None
     agent, statistics, wrappers = _open(source, name, device, statistics)
-    _check_actions(agent.action_space, env.action_space, name)
+    check_actions(agent.action_space, env.action_space, name)
     wanted = raw_space(agent.observation_space, statistics or {})
     if view is None:
         given = raw_space(env.observation_space, statistics_of(env))
@@ -80,13 +88,15 @@ def load_checkpoint(
     try:
         convert = match_layout(given, wanted, f"teacher {name!r}")
     except InputError as error:
-        wrappers = wrappers or [TIME_FEATURE] * _has_time_feature(wanted, given)
+        wrappers = wrappers or [TIME_FEATURE] * has_time_feature(wanted, given)
         if not wrappers:
             raise
         raise InputError(
             f"{error}. It was trained under {' and '.join(wrappers)}: wrap the student's "
             "environment in the same way (on the command line, with --wrapper)"
         ) from None
+    if view is None and not stated:
+        check_gym_normalization(agent, bool(statistics), env, name)
     space = env.action_space
 
     def act(obs: Obs, masks: np.ndarray | None) -> np.ndarray:
@@ -115,42 +125,11 @@ def _open(
         if given is None:
             return agent, statistics_of_file(found, agent, name), wrappers
         return agent, given_statistics(given, agent), wrappers
-    agent = agent_from_model(_uncompiled(source))
+    agent = agent_from_model(source)
     if given is None:
         return agent, statistics_of_model(source, agent, name), []
     return agent, given_statistics(given, agent), []
 
 
-def _uncompiled(source: Any) -> Any:
-    return getattr(source, "_orig_mod", source)
-
-
 def _identity(agent: Agent, statistics: Statistics | None) -> str:
     return digest({"weights": agent.digest, "statistics": statistics or {}})
-
-
-def _check_actions(own: spaces.Space, wanted: spaces.Space, name: str) -> None:
-    if isinstance(own, spaces.Discrete) and isinstance(wanted, spaces.Discrete):
-        if own.n != wanted.n:
-            raise InputError(
-                f"teacher {name!r} chooses among {own.n} actions, but the environment has "
-                f"{wanted.n}; use a teacher trained on this task"
-            )
-    elif not (
-        isinstance(own, spaces.Box)
-        and isinstance(wanted, spaces.Box)
-        and own.shape == wanted.shape
-        and np.allclose([own.low, own.high], [wanted.low, wanted.high])
-    ):
-        raise InputError(
-            f"teacher {name!r} has the actions {own}, but the environment has {wanted}; use a "
-            "teacher trained on this task, with the same action wrappers"
-        )
-
-
-def _has_time_feature(wanted: spaces.Space, given: spaces.Space) -> bool:
-    """Whether `wanted` is `given` with one more number, from 0 to 1."""
-    longer, shorter = (leaves(s).get("observation", s) for s in (wanted, given))
-    if not (isinstance(longer, spaces.Box) and len(shorter.shape or ()) == 1):
-        return False
-    return longer.shape == (shorter.shape[0] + 1,) and (longer.low[-1], longer.high[-1]) == (0, 1)

@@ -77,12 +77,9 @@ class History:
             near = np.isclose(frame, original, rtol=0.1, atol=0) & used
             if near.sum() >= max(2, used.sum() / 2):  # two steps in a row
                 return False
-        low, high = (
-            newest(bound[None].astype(float), original) for bound in (space.low, space.high)
-        )
-        slack = (high - low) / 2  # environments do overstep their bounds a little
+        low, high = (newest(bound[None], original) for bound in (space.low, space.high))
         inside = ((low <= original) & (original <= high)).all(axis=0)
-        return True if (inside & ((frame < low - slack) | (frame > high + slack))).any() else None
+        return True if (inside & far_outside(frame, low, high)).any() else None
 
     def last_saw(self, raw: Obs | None, statistics: Statistics, tolerance: float = 1e-4) -> bool:
         """Whether `last` is `raw` under these statistics of one frame."""
@@ -123,6 +120,12 @@ def _readable(convert: Callable[[Any], Any], entry: Any) -> Any:
 
 def _returns(episodes: Any) -> list[float]:
     return [float(episode["r"]) for episode in getattr(episodes, "items", episodes)][-10:]
+
+
+def far_outside(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """By half the range or more: environments do overstep their bounds a little."""
+    slack = (high.astype(float) - low) / 2
+    return (values < low - slack) | (values > high + slack)
 
 
 def newest(stacks: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def test_every_kind_of_observation_with_normalisation_and_masks(suffix):
     assert policy(take(obs, slice(1)), masks[:1]) == expected[0]
 
 
-@pytest.mark.parametrize(("suffix", "use_sde"), [(".pt2", False), (".onnx", False)])
+@pytest.mark.parametrize(("suffix", "use_sde"), [(".pt2", True), (".onnx", False)])
 def test_a_continuous_student_is_deployed_and_teaches(suffix, use_sde):
     space, actions = spaces.Box(3, 9, (3,)), spaces.Box(np.float32([-2, 0]), np.float32([2, 30]))
     env = VecNormalize(DummyVecEnv([lambda: Noise(space, actions)]))
@@ -118,7 +118,8 @@ def test_a_continuous_student_is_deployed_and_teaches(suffix, use_sde):
     expected = model.predict(env.normalize_obs(obs))[0]
     assert expected.std(axis=0).min() > 0.1
     assert exported(suffix)(obs) == pytest.approx(expected, abs=1e-4)
-    for source in ("student.zip", model, QuerySAC.load("student")):
+    loaded = [QuerySAC.load("student", plain) for plain in (None, Noise(space, actions))]
+    for source in ("student.zip", model, *loaded):
         teacher = load_checkpoint(source, "student", Noise(space, actions))
         assert teacher.act(obs, None) == pytest.approx(expected, abs=1e-4)
 

@@ -414,18 +414,34 @@ def test_a_view_takes_the_place_of_the_students_observations():
         answers("agent.zip", env, states, view=np.zeros(2))
 
 
-def test_a_live_teacher_may_view_its_images():
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_live_teacher_may_view_its_images(channels):
     class Viewing(BaseFeaturesExtractor):
         def __init__(self, space):
             super().__init__(space, 2 * 34 * 34)
-            self.convolution = torch.nn.Conv2d(3, 2, 3)
+            self.convolution = torch.nn.Conv2d(space.shape[0], 2, 3)
 
         def forward(self, images):
             return self.convolution(images).view(len(images), -1)
 
-    env = with_observations(spaces.Box(0, 255, (36, 36, 3), np.uint8))
+    env = with_observations(spaces.Box(0, 255, (36, 36, channels), np.uint8))
     model = made(PPO, "CnnPolicy", env, features_extractor_class=Viewing)
     obs = samples(env.observation_space)
     chosen = answers(model, env, obs) - env.action_space.start
     expected = model.predict(np.moveaxis(obs, 3, 1).copy(), deterministic=True)[0]
     assert np.array_equal(chosen, expected)
+
+
+def test_reused_advice_is_brought_to_the_students_scale():
+    def scaled(env):
+        floats = spaces.Box(0, 1, (24, 24, 3))
+        space = spaces.Dict(dict(env.observation_space) | {"image": floats})
+        return gym.wrappers.TransformObservation(
+            env, lambda obs: obs | {"image": obs["image"] / np.float32(255)}, space
+        )
+
+    settings = QUICK | {"method": "early", "query_budget": 3, "advice_log": "bytes.log"}
+    QueryDQN("MultiInputPolicy", Signals(), teachers=["random"], **settings).learn(16)
+    heir = QueryDQN("MultiInputPolicy", scaled(Signals()), advice="bytes.log", **QUICK)
+    images = [answer.obs["image"] for answer in heir.ledger.log.answers]
+    assert [(image.shape, image.max()) for image in images] == [((24, 24, 3), 1)] * 3

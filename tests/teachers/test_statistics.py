@@ -148,3 +148,18 @@ def test_frames_that_were_normalised_and_then_stacked():
     for _ in range(30):  # across an episode's end, after which stacks are padded with zeros
         assert normalize(raw, statistics_of(theirs)) == pytest.approx(seen, abs=1e-5)
         seen, raw = (env.step(np.array([0]))[0] for env in (theirs, ours))
+
+
+def test_gymnasiums_own_normalisation_on_either_side():
+    def normalized():
+        return gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
+
+    trained(PPO, normalized)
+    with pytest.raises(InputError, match="far outside"):
+        identity("agent.zip", gym.make("MountainCar-v0"))
+    assert identity("agent.zip", normalized()) == fingerprint("agent.zip")
+    trained(PPO, "MountainCar-v0")
+    for env in (normalized(), make_vec_env(normalized)):
+        with pytest.raises(InputError, match="NormalizeObservation hides"):
+            identity("agent.zip", env)
+    assert identity("agent.zip", VecNormalize(make_vec_env("MountainCar-v0")))
