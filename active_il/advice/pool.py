@@ -48,7 +48,7 @@ class TeacherPool:
         teacher, left = self.teachers[index], self.ledger.remaining
         if teacher.source is None or teacher.terms.budget is None:
             return 0 if teacher.source is None else left
-        return min(left, max(teacher.terms.budget - self._spent(index), 0))
+        return min(left, max(teacher.terms.budget - self.spent(index), 0))
 
     @property
     def can_ask(self) -> bool:
@@ -128,7 +128,7 @@ class TeacherPool:
                 budget = (
                     self.ledger.budget if teacher.terms.budget is None else teacher.terms.budget
                 )
-                own = {"budget_left": self.remaining(index), "n_queries": self._spent(index)}
+                own = {"budget_left": self.remaining(index), "n_queries": self.spent(index)}
                 with _unless_left(teacher):
                     teacher.source.watch(progress._replace(budget=budget, **own))  # type: ignore[arg-type]
 
@@ -157,7 +157,7 @@ class TeacherPool:
     def start_rate_at(self, step: int) -> None:
         self._logged_at = step, self.ledger.n_queries
 
-    def _spent(self, index: int) -> int:
+    def spent(self, index: int) -> int:
         """Calls whose teacher is no longer known count for each."""
         with self.ledger.log.mutex:
             charges = list(self.ledger.log.charges.items())

@@ -5,15 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from active_il.advice.dataset import AnswerSet
 from active_il.advice.pool import TeacherPool
 from active_il.advice.records import Query
+from active_il.asking.pacer import share_left
 from active_il.asking.strategy import Strategy
-from active_il.asking.view import Offer, View
+from active_il.asking.view import Offer, Tools, View
 from active_il.envs.actions import from_env, to_env
-from active_il.imitation.weights import TeacherWeights, agreement
+from active_il.imitation.returns import Episode
+from active_il.imitation.skill import answer_vectors
+from active_il.imitation.weights import UNJUDGED, TeacherWeights, agreement
 from active_il.maths.options import NO_TEACHER
 from active_il.teachers.teacher import Question
+
+MOST_TESTED = 1_000  # of the answers that arrive together, as earlier advice does
+TESTED_TOGETHER = 100
 
 
 class Choice(NamedTuple):
@@ -36,16 +41,17 @@ class Asker:
         self,
         pool: TeacherPool,
         strategy: Strategy,
-        answers: AnswerSet,
         weights: TeacherWeights,
-        rng: np.random.Generator,
+        tools: Tools,
         reason: str,
     ) -> None:
-        self.pool, self.strategy, self.answers, self.weights = pool, strategy, answers, weights
-        self._rng, self._reason, self._space = rng, reason, pool.ledger.log.action_space
+        self.pool, self.strategy, self.weights = pool, strategy, weights
+        self.answers, self._look = tools.answers, tools.look
+        self._rng, self._reason, self._space = tools.rng, reason, pool.ledger.log.action_space
         self.turns: dict[int, int] = {}  # the teacher whose turn goes on, by environment
         self._agreements: list[float] = []
         self._option_values: np.ndarray | None = None
+        self._tested = 0  # the answers that the weights have heard
 
     @property
     def needs_view(self) -> bool:
@@ -100,16 +106,22 @@ class Asker:
                 for name in ("action", "student_action")
             )
             self._agreements += agreement(given, own).tolist()
-            self.weights.heard([query.identity for query in new], given, own)
-            self.strategy.heard(new)
+        if self._tested < len(self.answers) and self.weights.settings != UNJUDGED:
+            self._test_answers()
 
     def end_step(self, teachers: np.ndarray, dones: np.ndarray) -> None:
         """Each turn ends with its teacher's termination probability, and with its episode."""
         self.turns = {}
+        self.weights.returns.step += len(dones)
         for env in (teachers != NO_TEACHER).nonzero()[0].tolist():
             termination = self.pool.teachers[teachers[env]].terms.termination
             if not dones[env] and self._rng.random() >= termination:
                 self.turns[env] = int(teachers[env])
+
+    def end_episode(self, episode: Episode, n_envs: int) -> bool:
+        """Returns whether the student is now the one to keep."""
+        spent = 1 - share_left(self.pool.ledger.n_queries, self.pool.budget_left)
+        return self.weights.end_episode(episode, n_envs, spent)
 
     def record(self, record: Callable[..., None], reward_scale: float) -> None:
         if self._agreements:
@@ -119,20 +131,35 @@ class Asker:
         for teacher, value in zip(self.pool.teachers, options, strict=False):
             record(f"teacher/option_value/{teacher.key}", value * reward_scale, exclude="stdout")
         self._option_values = None
-        for teacher, weight in zip(self.pool.teachers, self._present_weights(), strict=True):
+        identities = [teacher.identity for teacher in self.pool.teachers]
+        for teacher, weight in zip(self.pool.teachers, self.weights.of(identities), strict=True):
             record(f"teacher/trust/{teacher.key}", weight, exclude="stdout")
+            if skill := self.weights.skills.get(teacher.identity):
+                record(f"teacher/skill/{teacher.key}", skill.correlation, exclude="stdout")
 
     def get_state(self) -> dict[str, Any]:
-        return {"strategy": self.strategy.get_state(), "weights": self.weights.get_state()}
+        parts = {"strategy": self.strategy.get_state(), "weights": self.weights.get_state()}
+        return parts | {"tested": self._tested}
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Takes whichever entries are there."""
-        for name, part in (("strategy", self.strategy), ("weights", self.weights)):
-            if name in state:
-                part.set_state(state[name])
+        if "strategy" in state:
+            self.strategy.set_state(state["strategy"])
+        if "weights" in state and "tested" in state:
+            self.weights.set_state(state["weights"])
+            self._tested = min(state["tested"], len(self.answers))
 
-    def _present_weights(self) -> np.ndarray:
-        return self.weights.of([teacher.identity for teacher in self.pool.teachers])
+    def _test_answers(self) -> None:
+        """Before any update has used them, as the test of a teacher's skill requires."""
+        answers, n_actions = self.answers, getattr(self._space, "n", 0)
+        first, self._tested = max(self._tested, len(answers) - MOST_TESTED), len(answers)
+        for start in range(first, len(answers), TESTED_TOGETHER):
+            labels = answers.get(np.arange(start, min(start + TESTED_TOGETHER, len(answers))))
+            vectors = answer_vectors(labels.actions, labels.masks, n_actions)
+            for teacher, *row in zip(
+                labels.teachers, self._look(labels.obs)[1], vectors, strict=True
+            ):
+                self.weights.heard(answers.identities[teacher], *row)
 
     def _offer(self, reward_scale: float) -> Offer:
         pool = self.pool
@@ -140,7 +167,8 @@ class Asker:
             pool.available(),
             np.array([teacher.cost / reward_scale for teacher in pool.teachers]),
             np.array([teacher.priced for teacher in pool.teachers], bool),
-            self._present_weights(),
+            self.weights.odds([teacher.identity for teacher in pool.teachers]),
+            np.array([pool.spent(index) for index in range(len(pool.teachers))]),
             pool.ledger.n_queries,
             pool.budget_left,
         )

@@ -7,11 +7,11 @@ import numpy as np
 from active_il.asking.pacer import Paced, PacerSettings
 from active_il.asking.rule import AskRule
 from active_il.asking.view import Tools, View
-from active_il.maths.leverage import add_row, gram_inverse
+from active_il.maths.leverage import add_row, gram_inverse, unit_rows
 
 RECENT = 200
 REFIT_SAMPLE = 512
-RIDGE = 1.0
+RIDGE = 0.02
 
 
 class Coverage(AskRule):
@@ -24,22 +24,23 @@ class Coverage(AskRule):
         self.known, self.looks, self.refit_at = 0, 0, 0
 
     def score(self, view: View) -> np.ndarray:
-        self.looks += len(view.features)
+        features = unit_rows(view.features)
+        self.looks += len(features)
         if self.looks >= self.refit_at:
-            self._refit(view.features.shape[1])
+            self._refit(features.shape[1])
         answers = self._tools.answers
         if self.known < len(answers):
             for row in self._features(np.arange(self.known, len(answers))):
                 add_row(self.inverse, row, np.empty(len(row)))
             self.known = len(answers)
-        earlier = self.recent.reshape(-1, view.features.shape[1])
-        self.recent = np.concatenate([earlier, view.features])[-max(RECENT, len(view.features)) :]
-        projected = (view.features @ self.inverse).astype(np.float32)
+        earlier = self.recent.reshape(-1, features.shape[1])
+        self.recent = np.concatenate([earlier, features])[-max(RECENT, len(features)) :]
+        projected = (features @ self.inverse).astype(np.float32)
         lowered = np.square(self.recent @ projected.T).mean(axis=0)
-        return lowered / (1 + (projected * view.features).sum(axis=1))
+        return lowered / (1 + (projected * features).sum(axis=1))
 
     def _features(self, indices: np.ndarray) -> np.ndarray:
-        return self._tools.look(self._tools.answers.get(indices).obs)[1].astype(np.float64)
+        return unit_rows(self._tools.look(self._tools.answers.get(indices).obs)[1].astype(float))
 
     def _refit(self, width: int) -> None:
         """The features drift as the student learns."""

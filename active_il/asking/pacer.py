@@ -1,4 +1,4 @@
-"""The pacer, which turns a rule's scores, the price and the budget into questions."""
+"""The pacer, which turns a rule's scores, the teachers' values and the budget into questions."""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +9,19 @@ import numpy as np
 from active_il.asking.rule import AskRule, checked_scores
 from active_il.asking.strategy import Strategy
 from active_il.asking.view import Offer, Tools, View
+from active_il.imitation.weights import OUTCLASSED
 from active_il.maths.choice import best_allowed
 from active_il.maths.options import NO_TEACHER
 from active_il.settings import Settings, setting
 
-WINDOW = 200
+WINDOW = 200  # the scores that a new one is ranked among
 FIRST_ANSWERS = 5
-LEAST_SHARE = 0.1
+LEAST_LEFT = 0.1  # so that the budget is spent in the end
+LEAST_PACE = 0.05  # below this, no answer is worth its price
+MOST_OWED = 20.0
 UNBUDGETED = 500  # with no budget, this many queries halve the rate
-CHEAP = 0.01  # in multiples of the reward scale
+# What using up a query costs beside its price, in multiples of the reward scale.
+BUDGET_PRICE = 0.05
 
 
 @dataclass(frozen=True)
@@ -25,27 +29,39 @@ class PacerSettings(Settings):
     query_rate: float = setting(0.1, 0, 1)
 
 
+def share_left(n_queries: int, budget_left: float) -> float:
+    left = UNBUDGETED if budget_left == math.inf else budget_left
+    return left and left / (n_queries + left)
+
+
 class Pacer:
-    """Asks where a score is among the highest of late, and ever less often as the budget goes."""
+    """Asks where a score is among the highest of late, and ever less often as the budget goes.
+
+    `owed` is how far the questions lag behind the rate. It holds them to that rate where scores
+    drift, and keeps a run of high scores from buying one answer several times.
+    """
 
     def __init__(self, settings: PacerSettings, rng: np.random.Generator) -> None:
-        self.settings, self.rng, self.latest = settings, rng, np.empty(0)
+        self.settings, self.rng = settings, rng
+        self.latest, self.owed = np.empty(0), 1.0
 
-    def wants(self, scores: np.ndarray, prices: np.ndarray, offer: Offer) -> np.ndarray:
+    def wants(self, scores: np.ndarray, worth: np.ndarray, offer: Offer) -> np.ndarray:
+        """:param worth: from 0 to 1, the chosen teacher's value against its price"""
         self.latest = np.concatenate([self.latest, scores])[-max(WINDOW, len(scores)) :]
-        above, equal = ((f(self.latest, scores[:, None])).sum(1) for f in (np.greater, np.equal))
+        above, equal = (f(self.latest, scores[:, None]).sum(1) for f in (np.greater, np.equal))
         ranks = (above + self.rng.random(len(scores)) * equal) / len(self.latest)
-        if offer.budget < math.inf:
-            left = max(offer.budget_left / offer.budget, LEAST_SHARE)
-        else:
-            left = 1 / (1 + offer.n_queries / UNBUDGETED)
-        rates = self.settings.query_rate * left * np.sqrt(CHEAP / np.maximum(prices, CHEAP))
+        left = max(
+            share_left(offer.n_queries, offer.budget_left), LEAST_LEFT * (offer.budget < math.inf)
+        )
+        rate = self.settings.query_rate * left * worth * (worth >= LEAST_PACE)
+        wanted = ranks < rate * self.owed
+        self.owed = min(self.owed + float(rate.sum()) - int(wanted.sum()), MOST_OWED)
         first = offer.n_queries + np.arange(len(scores)) < FIRST_ANSWERS
-        return (first | (ranks < rates)) & (scores > -np.inf)
+        return (wanted | (first & (rate > 0))) & (scores > -np.inf)
 
 
 class Paced(Strategy):
-    """A rule, with the pacer."""
+    """A rule, with the pacer. It asks the teacher whose value is highest for its price."""
 
     SETTINGS = PacerSettings
 
@@ -54,14 +70,26 @@ class Paced(Strategy):
         self.rule, self.pacer = rule, Pacer(settings, tools.rng)
 
     def ask(self, view: View, offer: Offer) -> tuple[np.ndarray, np.ndarray]:
+        # A price that the user did not state says nothing about the reward's scale.
+        cheapness = BUDGET_PRICE / (BUDGET_PRICE + offer.prices * offer.priced)
+        worth = np.minimum(offer.odds, 1) * cheapness
+        teachers = self.choose(view, offer, offer.available & (worth >= LEAST_PACE))
         scores = checked_scores(self.rule, view)
-        teachers = best_allowed(view.option_values, offer.available)
-        wanted = self.pacer.wants(scores, np.where(offer.priced, offer.prices, 0)[teachers], offer)
+        wanted = self.pacer.wants(scores, (worth * offer.available)[teachers], offer)
         return np.where(wanted, teachers, NO_TEACHER), scores
 
+    def choose(self, view: View, offer: Offer, affordable: np.ndarray) -> np.ndarray:
+        """Of the teachers who show skill, the one whose option has the highest learned value."""
+        # Each gets the square root of all queries, so that a poor start writes nobody off.
+        counts = np.where(affordable, offer.counts, np.inf)
+        if counts.min() ** 2 < offer.n_queries:
+            return np.full(len(view.values), counts.argmin())
+        leader = offer.odds.max(initial=0, where=affordable)
+        return best_allowed(view.option_values, affordable & (offer.odds >= leader / OUTCLASSED))
+
     def get_state(self) -> dict[str, Any]:
-        return {"rule": self.rule.get_state(), "latest": self.pacer.latest}
+        return {"rule": self.rule.get_state(), "latest": self.pacer.latest, "owed": self.pacer.owed}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.rule.set_state(state["rule"])
-        self.pacer.latest = state["latest"]
+        self.pacer.latest, self.pacer.owed = state["latest"], state["owed"]

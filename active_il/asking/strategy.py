@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from active_il.advice.records import Query
-from active_il.asking.view import Episode, Offer, Tools, View
+from active_il.asking.view import Offer, Tools, View
 from active_il.maths.choice import random_allowed
 from active_il.maths.options import NO_TEACHER
 from active_il.settings import Settings
@@ -37,12 +36,6 @@ class Strategy:
     def own_actions(self, view: View, offer: Offer, actions: np.ndarray) -> np.ndarray:
         """What the student does where it gets no answer."""
         return actions
-
-    def heard(self, answers: list[Query]) -> None:
-        """Answers have come, perhaps to questions of earlier steps."""
-
-    def end_episode(self, episode: Episode) -> None:
-        """An episode of training has ended."""
 
     def get_state(self) -> dict[str, Any]:
         return {}

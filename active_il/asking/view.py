@@ -41,28 +41,22 @@ class Offer(NamedTuple):
 
     :param prices: in multiples of the reward scale
     :param priced: whether the user stated that price
+    :param odds: that an answer is of any use
+    :param counts: the queries so far
     :param budget_left: the calls that can still be made; infinite if there is no budget
     """
 
     available: np.ndarray
     prices: np.ndarray
     priced: np.ndarray
-    weights: np.ndarray
+    odds: np.ndarray
+    counts: np.ndarray
     n_queries: int
     budget_left: float
 
     @property
     def budget(self) -> float:
         return self.n_queries + self.budget_left
-
-
-class Episode(NamedTuple):
-    """A finished episode of training: its raw return, its steps, and how many were advised."""
-
-    env: int
-    score: float
-    length: int
-    advised: int
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ class DQNUpdate:
         imitating = self.method.imitation and weights[answers.counts > 0].any()
         n_answers = self.imitation.imitation_batch if imitating else 0
         n_steps = batch_size if self.method.reinforce else 0
+        # A weighted mean, so that the gradient keeps its size when imitation starts or stops.
+        share = 1 / (1 + self.imitation.imitation_weight)
         if policy.has_modes:
             policy.set_training_mode(True)
         # The target network stands still meanwhile, so several batches are prepared at once.
@@ -86,7 +88,9 @@ class DQNUpdate:
                     for name, (term, own) in terms.items()
                 }
                 first, *others = losses.values()
-                descend(policy.optimizer, sum(others, first), max_grad_norm)
+                descend(
+                    policy.optimizer, sum(others, first) * share if others else first, max_grad_norm
+                )
             self.losses = {name: loss.detach() for name, loss in losses.items()}
         if policy.has_modes:
             policy.set_training_mode(False)

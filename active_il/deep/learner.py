@@ -29,7 +29,7 @@ from active_il.envs.observations import Obs, leaves
 from active_il.envs.prepare import prepare_env
 from active_il.envs.tasks import get_task
 from active_il.errors import InputError, unknown
-from active_il.imitation.weights import TeacherWeights
+from active_il.imitation.weights import UNJUDGED, TeacherSettings, TeacherWeights
 from active_il.networks.encodings import has_images
 from active_il.networks.runtime import check_device
 from active_il.networks.stored import private_torch_seed
@@ -184,6 +184,7 @@ class Learner(OffPolicyAlgorithm):
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)
         self._rebind_teachers()
+        self.asker.weights.forget_returns()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """The copy asks the same teachers. It logs on its own, as open files cannot be copied."""
@@ -237,7 +238,9 @@ class Learner(OffPolicyAlgorithm):
         rule = () if self.rule is None else (self.rule,)
         strategy = kind(tools, self._settings.get(kind.SETTINGS), *rule)
         reason = self.method if self.rule is None else type(self.rule).__name__
-        self.asker = Asker(self.pool, strategy, answers, TeacherWeights(), self.rng, reason)
+        budget = np.inf if self.query_budget is None else self.query_budget
+        weights = TeacherWeights(self._settings.get(TeacherSettings, UNJUDGED), budget)
+        self.asker = Asker(self.pool, strategy, weights, tools, reason)
         self.update = self._make_update(normalize)
 
     def _rebind_teachers(self) -> None:

@@ -8,6 +8,7 @@ from active_il.asking.clone import CloneAndReuse, PretrainingSettings
 from active_il.asking.coverage import PacedCoverage
 from active_il.asking.pacer import Paced
 from active_il.asking.strategy import Strategy
+from active_il.imitation.weights import TeacherSettings
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,21 @@ class Method:
         return self.strategy is not Strategy
 
     @property
+    def judges(self) -> bool:
+        """Whether it learns what each teacher is worth. The baselines trust them all."""
+        return issubclass(self.strategy, Paced)
+
+    @property
     def settings(self) -> list[Any]:
         """The classes of the settings that it reads, beside the learner's and the loss's."""
-        return [self.strategy.SETTINGS, *[PretrainingSettings] * self.warm_start]
+        return [
+            self.strategy.SETTINGS,
+            *[PretrainingSettings] * self.warm_start,
+            *[TeacherSettings] * self.judges,
+        ]
 
 
-PUBLISHED = {"n_steps": 1, "action_gap": 0.0, "averaging": 0, "priority": 0.0}
+PUBLISHED = {"n_steps": 1, "action_gap": 0.0, "averaging": 0, "priority": 0.0, "keep_best": False}
 METHODS = {
     "query": Method(PacedCoverage, "anchored"),
     "query-paper": Method(baselines.QueryOption, "paper", imitation=None, defaults=PUBLISHED),

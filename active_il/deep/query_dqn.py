@@ -27,7 +27,7 @@ from active_il.networks.q_network import OptionNetwork
 from active_il.networks.stored import load_weights, to_state_dict
 
 
-class QueryDQN(SavingLearner, DQN):  # type: ignore[misc]
+class QueryDQN(SavingLearner, DQN):
     """SB3's DQN with one query option for each teacher.
 
     It takes DQN's arguments. Those left as None get the defaults for images or for vectors, and
@@ -178,16 +178,23 @@ class QueryDQN(SavingLearner, DQN):  # type: ignore[misc]
         self._update_exploration()
 
     def _update_exploration(self) -> None:
-        """SB3's linear schedule, scaled down as far as there is trusted advice to follow."""
+        """SB3's linear schedule. It waits while the student imitates, and a trial needs none."""
         span, final = self.counters.exploration_steps, self.exploration_final_eps
-        left = max(1 - self.num_timesteps / span, 0.0) if span else 0.0
-        left *= 1 - (left and self.guidance)
+        weights = self.asker.weights
+        left = max(1 - min(self.num_timesteps, weights.steps_alone) / span, 0.0) if span else 0.0
+        if left and (weights.on_trial or self.guidance):
+            left = 0.0
         self.exploration_rate = final + left * (self.exploration_initial_eps - final)
 
     def _network_arguments(self) -> dict[str, Any]:
         own = self.own_settings
         anchored = self.recipe.options != "paper"
-        return {"anchored": anchored, "averaged": own.averaging > 0, "scaled": own.scale_rewards}
+        return {
+            "anchored": anchored,
+            "averaged": own.averaging > 0,
+            "scaled": own.scale_rewards,
+            "keeps_best": own.keep_best,
+        }
 
     def _make_update(self, normalize: Any) -> DQNUpdate:
         parts = self.recipe, self.own_settings, self.imitation_settings, self.rng, normalize

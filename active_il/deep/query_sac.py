@@ -124,7 +124,7 @@ class QuerySAC(SavingLearner, SAC):
 
     @torch.no_grad()
     def _propose(self, masks: None) -> tuple[View | None, np.ndarray]:  # type: ignore[override]
-        actor, obs, view = self.policy.player, to_tensors(self._last_obs, self.device), None
+        actor, obs, view = self.policy.acting, to_tensors(self._last_obs, self.device), None
         features, noise = actor.features(obs), self.update.noise(self.n_envs)
         at_random = self._warming_up and not self.use_sde_at_warmup
         if self.asker.needs_view:
@@ -156,7 +156,11 @@ class QuerySAC(SavingLearner, SAC):
 
     def _network_arguments(self) -> dict[str, Any]:
         own = self.own_settings
-        return {"averaged": own.averaging > 0, "scaled": own.scale_rewards}
+        return {
+            "averaged": own.averaging > 0,
+            "scaled": own.scale_rewards,
+            "keeps_best": own.keep_best,
+        }
 
     def _create_aliases(self) -> None:
         super()._create_aliases()
@@ -196,8 +200,8 @@ class QuerySAC(SavingLearner, SAC):
     def _restore_networks(self, state: dict[str, Any], renumbering: list[int]) -> None:
         """A new teacher's option starts afresh, and with another number of them the optimisers."""
         policy, training = self.policy, to_state_dict(state.get("training", {}))
-        load_weights(policy.player, to_state_dict(state["weights"]), renumbering)
-        load_weights(policy.actor, training.get("actor") or policy.player.state_dict(), renumbering)
+        load_weights(policy.acting, to_state_dict(state["weights"]), renumbering)
+        load_weights(policy.actor, training.get("actor") or policy.acting.state_dict(), renumbering)
         if not training:
             self.counters.largest_reward = 0.0
             return

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from active_il.asking.view import Episode
 from active_il.envs.masks import has_masks, read_masks
 from active_il.envs.observations import Obs, is_finite, take
 from active_il.envs.raw import RawObservations
 from active_il.errors import InputError
+from active_il.imitation.returns import Episode
 from active_il.teachers.teacher import Question
 
 

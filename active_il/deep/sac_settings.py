@@ -46,6 +46,7 @@ IMAGES = VECTORS | {
 PLAIN: dict[str, Any] = {
     "n_steps": 1,
     "averaging": 0,
+    "keep_best": False,
     "scale_rewards": False,
     "policy_kwargs": {"layer_norm": False},
 }

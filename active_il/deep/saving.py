@@ -18,9 +18,17 @@ from active_il.deep.schedules import Counters, TabulatedSchedule
 from active_il.deep.training import TrainingLearner
 from active_il.envs.observations import space_from_data, space_to_data
 from active_il.errors import InputError
+from active_il.imitation.returns import Best
 from active_il.maths.options import NO_TEACHER
 from active_il.networks.encodings import upgrade_head
-from active_il.networks.stored import read_model, rebuilding, resolve_classes, to_data
+from active_il.networks.stored import (
+    load_weights,
+    read_model,
+    rebuilding,
+    resolve_classes,
+    to_data,
+    to_state_dict,
+)
 from active_il.storage.archive import Source, read_archive, write_archive
 from active_il.teachers.statistics import statistics_of
 
@@ -90,6 +98,7 @@ class SavingLearner(TrainingLearner):
             load_path_or_dict = other.get_parameters()
         super().set_parameters(load_path_or_dict, exact_match, device)
         self.counters.largest_reward = self.policy.reward_scale
+        self.asker.weights.forget_returns()
 
     def save_replay_buffer(self, path: Source) -> None:  # type: ignore[override]
         write_archive(path, replay.KIND, replay.VERSION, self.replay.get_state())
@@ -131,6 +140,11 @@ class SavingLearner(TrainingLearner):
         }
         if training:
             state["training"] = to_data(self._training_state())
+            if self.policy.kept is not None:  # "weights" holds one of these two
+                other = self.policy.acting if self.policy.kept.in_use else self.policy.kept.network
+                state["kept"] = to_data(
+                    {"in_use": bool(self.policy.kept.in_use), "other": other.state_dict()}
+                )
             state["asking"] = to_data(self.asker.get_state())
         return state | ({"replay": self.replay.get_state()} if with_replay else {})
 
@@ -204,10 +218,21 @@ class SavingLearner(TrainingLearner):
         ):
             asking.pop("strategy", None)
         self.asker.set_state(asking)
+        self._restore_kept(state)
         self.rng.bit_generator.state = state["generator"]
         if "replay" in state and self.env is not None:
             self.replay.set_state(state["replay"])
             self.replay.renumber_teachers(self._renumbering)
+
+    def _restore_kept(self, state: dict[str, Any]) -> None:
+        if (kept := self.policy.kept) is None or "kept" not in state:
+            self.asker.weights.best = Best()
+            return
+        in_use, other = state["kept"]["in_use"], to_state_dict(state["kept"]["other"])
+        kept.in_use.fill_(in_use)
+        if in_use:
+            load_weights(kept.network, to_state_dict(state["weights"]), self._renumbering or [])
+        load_weights(self.policy.acting if in_use else kept.network, other, self._renumbering or [])
 
     def _place_of(self, saved: dict[str, Any]) -> int:
         """What was learned of a teacher goes by its identity; version 1 has only its name."""

@@ -10,6 +10,7 @@ from active_il.settings import Settings, setting
 class RewardSettings(Settings):
     clip_rewards: bool = False
     scale_rewards: bool = True
+    keep_best: bool = True
 
 
 @dataclass(frozen=True)
@@ -63,5 +64,6 @@ PLAIN: dict[str, Any] = {
     "clip_rewards": False,
     "scale_rewards": False,
     "bfloat16": False,
+    "keep_best": False,
     "policy_kwargs": {"dueling": False, "layer_norm": False},
 }

@@ -19,6 +19,7 @@ from active_il.deep.rollout import Rollout, Transition
 from active_il.envs.actions import to_env
 from active_il.envs.observations import take
 from active_il.errors import InputError, check_number
+from active_il.imitation.returns import Episode
 from active_il.maths.options import NO_TEACHER
 from active_il.networks.runtime import tuned_for
 from active_il.networks.tensors import to_tensors
@@ -48,6 +49,8 @@ class TrainingLearner(Learner):
             )
         with self.pool.session():
             self._check_ready()
+            if reset_num_timesteps and self._last_obs is None:  # a new run, perhaps of a new task
+                self.asker.weights.forget_returns()
             fresh = reset_num_timesteps or self._last_obs is None
             name = tb_log_name or type(self).__name__
             total, callback = self._setup_learn(
@@ -169,9 +172,16 @@ class TrainingLearner(Learner):
         if step.episodes:
             self._update_info_buffer(infos, dones)
         for episode in step.episodes:
-            self.asker.strategy.end_episode(episode)
+            self._end_episode(episode)
         self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
         self._on_step()
+
+    def _end_episode(self, episode: Episode) -> None:
+        is_best = self.asker.end_episode(episode, self.n_envs)
+        if (kept := self.policy.kept) is not None:
+            if is_best:
+                kept.copy_from(self.policy.acting)
+            kept.in_use.fill_(self.asker.weights.best.is_ahead)
 
     def _follow_rewards(self) -> None:
         """Keep the network's reward scale at the largest reward seen."""

@@ -13,7 +13,7 @@ MARGIN = 0.8  # Hester et al.
 
 @dataclass(frozen=True)
 class ImitationSettings(Settings):
-    imitation_weight: float = 2.0
+    imitation_weight: float = 20.0
     imitation_batch: int = setting(32, 1, 2**16)
     imitation_temperature: float = setting(0.1, 1e-9)
     shift: int = 0

@@ -56,3 +56,8 @@ def gram_inverse(rows: np.ndarray, ridge: float) -> np.ndarray:
     for row in rows:
         add_row(inverse, row, out)
     return inverse
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows of length 1, so that a ridge means the same for any network. Rows of zeros stay."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)

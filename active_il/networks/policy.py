@@ -12,13 +12,11 @@ from torch import nn
 
 from active_il.envs.observations import Obs, map_obs
 from active_il.networks.encoder import Encoder
-from active_il.networks.encodings import Encodings, choose_encodings, in_order
-from active_il.networks.layers import is_known
+from active_il.networks.encodings import Encodings
+from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
+from active_il.networks.policy_parts import has_modes, with_encoder
 from active_il.networks.q_network import OptionNetwork
-
-# Switching modes walks every module, so it is skipped where it is known to change nothing.
-_MODAL = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd, nn.RReLU)
 
 
 class QueryPolicy(DQNPolicy):
@@ -40,6 +38,7 @@ class QueryPolicy(DQNPolicy):
         n_options: int = 0,
         anchored: bool = False,
         averaged: bool = False,
+        keeps_best: bool = False,
         scaled: bool = False,
         dueling: bool = True,
         layer_norm: bool = True,
@@ -48,26 +47,26 @@ class QueryPolicy(DQNPolicy):
         **kwargs: Any,
     ) -> None:
         self.head: dict[str, Any] = {"n_options": n_options, "anchored": anchored, "scaled": scaled}
-        own = kwargs.setdefault("features_extractor_class", Encoder) is Encoder
-        encodings = encodings or choose_encodings(
-            observation_space, convolutions=convolutions and own
+        observation_space, encodings = with_encoder(
+            kwargs, observation_space, encodings, convolutions
         )
         self.head |= {"dueling": dueling, "layer_norm": layer_norm, "encodings": encodings}
-        observation_space = in_order(observation_space, encodings)  # for users' extractors too
-        if own:
+        if kwargs["features_extractor_class"] is Encoder:
             pictures = any(item["kind"] == "picture" for item in encodings)
             kwargs.setdefault("net_arch", [128] if pictures else [128, 128])
-            given = kwargs.get("features_extractor_kwargs") or {}
-            kwargs["features_extractor_kwargs"] = given | {"encodings": encodings}
         super().__init__(observation_space, action_space, lr_schedule, **with_fused_adam(kwargs))
         self.q_net_average = deepcopy(self.q_net_target) if averaged else None
-        self.has_modes = any(
-            isinstance(module, _MODAL) or not is_known(module) for module in self.q_net.modules()
-        )
+        self.kept = Kept(deepcopy(self.q_net_target)) if keeps_best else None
+        self.has_modes = has_modes(self.q_net)
 
     @property
     def player(self) -> OptionNetwork:
-        """The network that acts: the running average of `q_net`'s weights, if one is kept."""
+        """The network that predicts: `acting`, or the kept copy while that is clearly better."""
+        return player_of(self.acting, self.kept)
+
+    @property
+    def acting(self) -> OptionNetwork:
+        """The network that acts in training: `q_net`, or the running average of its weights."""
         return self.q_net if self.q_net_average is None else self.q_net_average
 
     @property
@@ -98,7 +97,7 @@ class QueryPolicy(DQNPolicy):
         return values[:, : self.q_net.n_actions], batched
 
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
-        return self.player.look(obs)
+        return self.acting.look(obs)
 
     @property
     def reward_scale(self) -> float:
@@ -116,7 +115,7 @@ class QueryPolicy(DQNPolicy):
         return (
             super()._get_constructor_parameters()
             | self.head
-            | {"averaged": self.q_net_average is not None}
+            | {"averaged": self.q_net_average is not None, "keeps_best": self.kept is not None}
         )
 
 

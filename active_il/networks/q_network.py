@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
 from active_il.envs.observations import Obs
 from active_il.maths.choice import best_allowed
-from active_il.networks.encoder import CompactCNN, Encoder
-from active_il.networks.layers import speed_up, takes_channels_last
-from active_il.networks.tensors import in_usual_layout, to_tensors
+from active_il.networks.encoder import CompactCNN
+from active_il.networks.network import Network, hidden_layers, in_place
+from active_il.networks.tensors import to_tensors
 
 
-class OptionNetwork(QNetwork):
+class OptionNetwork(Network, QNetwork):
     """Q-values: a column for each primitive action, then one for each query option.
 
     With `scaled`, the layers work in multiples of `reward_scale`; calling the network gives values
@@ -46,10 +44,7 @@ class OptionNetwork(QNetwork):
         if layer_norm:
             sizes = (self.features_dim, self.n_actions, self.net_arch, self.activation_fn)
             self.q_net = nn.Sequential(*create_mlp(*sizes, post_linear_modules=[nn.LayerNorm]))
-        for layer in self.q_net:
-            if type(layer) is nn.ReLU:
-                layer.inplace = True
-        self._layers = list(self.q_net)  # a plain list is quicker to walk
+        self._layers = in_place(self.q_net)
         self.width = self.net_arch[-1] if self.net_arch else self.features_dim
         self.value = nn.Linear(self.width, 1) if dueling else None
         self.options = nn.Linear(self.width, n_options) if n_options else None
@@ -57,28 +52,14 @@ class OptionNetwork(QNetwork):
             nn.init.zeros_(self.options.weight)
             nn.init.zeros_(self.options.bias)
         self._image_parts = [part for part in self.modules() if isinstance(part, CompactCNN)]
-        self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
-        self._channels_last = takes_channels_last(self.features_extractor)
-        speed_up(self, channels_last=self._channels_last)
+        self.finish()
 
     def features(self, obs: Obs, *, half: bool = False) -> torch.Tensor:
         """The last hidden layer. With `half`, the layers below it may run in bfloat16."""
         if half:
             with torch.autocast("cpu", cache_enabled=False):
                 return self.features(obs).float()
-        extractor = self.features_extractor
-        assert extractor is not None
-        if isinstance(extractor, Encoder):
-            x = extractor.forward(obs)
-        elif not self._channels_last:
-            x = self.extract_features(in_usual_layout(obs), extractor)
-        elif self._scales_pixels:  # as SB3 does, less one copy of the batch
-            x = extractor(obs.to(torch.float32, copy=True).div_(255))
-        else:
-            x = self.extract_features(obs, extractor)
-        for layer in self._layers[:-1]:
-            x = layer.forward(x.float() if type(layer) is nn.LayerNorm else x)
-        return x
+        return hidden_layers(self._layers[:-1], self.encode(obs))
 
     def values(self, features: torch.Tensor) -> torch.Tensor:
         """Q-values in multiples of the reward scale."""
@@ -117,22 +98,6 @@ class OptionNetwork(QNetwork):
         """The best primitive actions (Eq. 3), numbered as the environment numbers them."""
         return best_allowed(self.look(obs)[0][:, : self.n_actions], masks) + self.action_space.start
 
-    @property
-    def _device(self) -> torch.device:
-        return self._layers[-1].weight.device  # type: ignore[return-value]
-
-    @torch.no_grad()
-    def follow(self, other: "OptionNetwork", share: float) -> None:
-        """Move a share of the way to another network's weights, and take its buffers."""
-        (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
-        torch._foreach_lerp_(weights, other_weights, share)
-        if buffers:
-            torch._foreach_copy_(buffers, other_buffers)
-
-    @cached_property
-    def _tensors(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
-        return list(self.parameters()), list(self.buffers())
-
     @contextmanager
     def shifting(self, first_row: int, shift: tuple[int, int]) -> Iterator[None]:
         """Within this, the default extractor moves the images from `first_row` on."""
@@ -143,10 +108,6 @@ class OptionNetwork(QNetwork):
         finally:
             for part in self._image_parts:
                 part.shift = (0, 0)
-
-    def calibrate(self, obs: Obs) -> None:
-        if isinstance(self.features_extractor, Encoder):
-            self.features_extractor.calibrate(obs)
 
     def _predict(self, observation: Obs, deterministic: bool = True) -> torch.Tensor:
         return self(observation)[:, : self.n_actions].argmax(dim=1) + int(self.action_space.start)

@@ -12,6 +12,7 @@ from torch import nn
 from active_il.envs.observations import Obs
 from active_il.networks.actor_critic import OptionActor, ScaledCritic
 from active_il.networks.encodings import Encodings
+from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
 from active_il.networks.policy_parts import has_modes, with_encoder
 from active_il.networks.tensors import to_tensors
@@ -38,6 +39,7 @@ class QuerySACPolicy(SACPolicy):
         *,
         n_options: int = 0,
         averaged: bool = False,
+        keeps_best: bool = False,
         scaled: bool = False,
         layer_norm: bool = True,
         convolutions: bool = False,
@@ -55,11 +57,17 @@ class QuerySACPolicy(SACPolicy):
         self.actor_average = self.make_actor() if averaged else None
         if self.actor_average is not None:
             self.actor_average.load_state_dict(self.actor.state_dict())
+        self.kept = Kept(self.make_actor()) if keeps_best else None
         self.has_modes = has_modes(self)
 
     @property
     def player(self) -> OptionActor:
-        """The actor that acts: the running average of `actor`'s weights, if one is kept."""
+        """The actor that predicts: `acting`, or the kept copy while that is clearly better."""
+        return player_of(self.acting, self.kept)
+
+    @property
+    def acting(self) -> OptionActor:
+        """The actor that acts in training: `actor`, or the running average of its weights."""
         return self.actor if self.actor_average is None else self.actor_average
 
     @property
@@ -99,7 +107,7 @@ class QuerySACPolicy(SACPolicy):
     def values_at(self, obs: Obs, features: torch.Tensor, actions: torch.Tensor) -> np.ndarray:
         """Each critic's value of the actions, then each query option's."""
         values = self.critic.values(self.critic.encode(obs), actions)
-        if (options := self.player.options) is not None:
+        if (options := self.acting.options) is not None:
             values = torch.cat(
                 [values, values.amax(1, keepdim=True) + options.forward(features)], 1
             )
@@ -109,16 +117,16 @@ class QuerySACPolicy(SACPolicy):
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
         """`values_at` the deterministic actions, and the actor's features, for arrays."""
         tensors = to_tensors(obs, self.device)
-        features = self.player.features(tensors)
+        features = self.acting.features(tensors)
         return self.values_at(
-            tensors, features, self.player.modes(features)
+            tensors, features, self.acting.modes(features)
         ), features.cpu().numpy()
 
     def _predict(self, observation: Obs, deterministic: bool = False) -> torch.Tensor:
         return self.player(observation, deterministic)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        averaged = {"averaged": self.actor_average is not None}
+        averaged = {"averaged": self.actor_average is not None, "keeps_best": self.kept is not None}
         return super()._get_constructor_parameters() | self.head | averaged
 
 

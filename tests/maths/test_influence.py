@@ -3,13 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
-from scipy import stats
 
 from active_il.maths.discrepancy import slide, studentized
 from active_il.maths.leverage import add_row, gram_inverse, leverages
-from active_il.maths.rank import WINDOW, Rank
-from active_il.maths.stakes import LIMIT, SPAN, Shortfall
-from active_il.maths.trust import ACCEPT, PRIOR, evidence_from, outclassed, trust_from
 
 
 @given(st.integers(0, 999), st.integers(1, 8))
@@ -63,39 +59,3 @@ def test_the_window_slides(errors):
         squares, count = slide(window, error)
     assert count == len(errors[-5:])
     assert squares == pytest.approx(np.square(errors[-5:]).sum(), abs=1e-8)
-
-
-def test_evidence_is_a_log_likelihood_ratio():
-    agreed, chance = np.array([True, False]), np.array([0.5, 0.25])
-    assert evidence_from(agreed, chance) == pytest.approx(np.log(0.8 / 0.5 * (3 / 7) / 0.75))
-    assert trust_from(np.array([PRIOR, np.log(0.5), -9])).tolist() == pytest.approx([1, 0.5, 0])
-
-
-def test_only_a_doubtful_teacher_beside_an_accepted_one_is_outclassed():
-    assert outclassed(np.array([ACCEPT, -0.5, 0.5])).tolist() == [False, True, False]
-    assert not outclassed(np.array([PRIOR, -0.5, 0.5])).any()
-
-
-@given(st.integers(0, 999), st.floats(-1e3, 1e3), st.floats(0.1, 100))
-def test_a_shortfall_is_a_standard_score_whatever_the_scale(seed, offset, scale):
-    values, shortfall = np.random.default_rng(seed).normal(size=40), Shortfall()
-    for batch in np.split(offset + scale * values, 5):
-        found = shortfall.of(batch)
-    expected = ((values.mean() - values) / values.std()).clip(-LIMIT, LIMIT)
-    np.testing.assert_allclose(found, expected[-8:], atol=1e-3)
-
-
-@given(st.integers(0, 999), st.integers(1, 30))
-def test_a_rank_is_a_percentile_of_the_latest_values(seed, batches):
-    values, rank = np.random.default_rng(seed).integers(50, size=100 * batches), Rank()
-    for batch in np.split(values, batches):
-        found = rank.share_above(batch)
-    below = stats.percentileofscore(values[-WINDOW:], batch, kind="strict")
-    np.testing.assert_allclose(found, 1 - below / 100)
-
-
-def test_a_shortfall_forgets_old_values():
-    shortfall = Shortfall()
-    shortfall.of(np.full(SPAN, -5.0))
-    shortfall.of(np.tile([-1.0, 1.0], 5 * SPAN))
-    assert shortfall.of(np.array([-1.0])) == pytest.approx(1, abs=0.01)
