@@ -5,7 +5,7 @@ python scripts/compare_efd.py [--quick] [frogger1x] [frogger2x] [frogger4x] [tra
 
 from active_il.cli.study import run_studies, seeds
 
-# The best of those tried for each task on seeds 0 to 3, with as many updates a step as `efd`.
+# The best of those tried for each task on seeds 0 to 3, with 8 replays a step.
 SHORT = {"learning_rate": 0.04, "initial_value": 500.0, "gamma": 0.96, "epsilon": 0.1}
 LONG = {"learning_rate": 0.02, "initial_value": 1000.0, "gamma": 0.98, "epsilon": 0.1}
 GRID = {"learning_rate": 0.05, "initial_value": -25.0, "gamma": 0.96, "epsilon": 0.5}

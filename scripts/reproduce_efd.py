@@ -1,6 +1,6 @@
 """Reproduce Subramanian et al., "Exploration from Demonstration". Run it again to resume.
 
-python scripts/reproduce_efd.py [--quick] [methods] [noise] [thresholds]
+python scripts/reproduce_efd.py [--quick] [methods] [noise] [alone] [thresholds]
 
 It also draws Fig. 2, and Fig. 4: the states queried.
 """
@@ -27,6 +27,7 @@ def studies(quick: bool) -> dict[str, dict]:
     return {
         "methods": limit | {"sweep": grid | {"method": METHODS}},
         "noise": paper | {"sweep": grid | {"noise": [0.1, 0.3, 0.5]}},
+        "alone": paper | {"demonstrations": 0, "sweep": grid},
         "thresholds": paper | {"sweep": [middle | {"learner": each} for each in thresholds]},
     }
 

@@ -55,6 +55,8 @@ class EfD:
     :param settings: see docs/efd.md; `demonstrations` limits their number
     """
 
+    action_space: Any  # Discrete
+
     def __init__(
         self,
         env: Any,

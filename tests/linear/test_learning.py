@@ -1,5 +1,9 @@
 """The default method learns, and its demonstrations help."""
 
+import runpy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -40,3 +44,13 @@ def test_a_teacher_that_is_always_wrong_is_outgrown():
     best, own = world.plan(), model.head.weights.argmax(axis=0)
     assert model.n_queries > 100
     assert world.expected_return(own) > 1.05 * world.expected_return(best)
+
+
+def test_the_script_that_compares_demonstrations(monkeypatch, capsys):
+    script = Path(__file__).parents[2] / "scripts/compare_demonstrations.py"
+    monkeypatch.setattr(sys, "argv", [script.name, "--quick", "dense"])
+    runpy.run_path(str(script), run_name="__main__")
+    asked, alone, first = (
+        line.split(", ")[-2] for line in capsys.readouterr().out.splitlines()[1:]
+    )
+    assert asked == first != alone == "0 advised actions"
