@@ -38,9 +38,8 @@ def check_teachers(pool: TeacherPool, name: str, method: Method) -> None:
     if len(pool.teachers) > 1:
         raise InputError(f"{name} takes one demonstrator, not {len(pool.teachers)}")
     for teacher in pool.teachers:
-        source = teacher.source
-        if source and (source.volunteers or (source.watches and teacher.terms.background)):
-            raise InputError(f"{name} waits for a person's demonstrations; use the teacher 'human'")
+        if teacher.source is not None and teacher.source.volunteers:
+            raise InputError(f"{name} chooses when to ask; use the teacher 'human'")
         if teacher.terms.background and not method.plans:
             raise InputError(f"{name} carries out each answer, so it takes no background teacher")
         if teacher.terms.workers > 1 and not teacher.terms.background:

@@ -74,7 +74,6 @@ def test_a_failed_call_is_asked_again_and_counted():
     [
         (Teacher(balance, workers=2), "efd", "workers"),
         (Teacher(balance, background=True), "efd-paper", "background"),
-        ("human:queue", "efd", "use the teacher 'human'"),
         ("human:watch", "efd", "use the teacher 'human'"),
         ([balance, "random"], "efd", "one demonstrator"),
     ],
