@@ -49,7 +49,7 @@ from active_il.experiments.config import Config, read_toml
         ("resume .", "not a run folder"),
         ("evaluate cartpole --task cartpole --episodes 0", "episodes must be"),
         ("evaluate cartpole --task cartpole --video a.txt", ".mp4"),
-        ("report .", "no finished run"),
+        ("report .", "no run"),
     ],
 )
 def test_one_message_and_no_folder(cli, line, cause):
