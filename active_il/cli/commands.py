@@ -11,6 +11,7 @@ from active_il.cli import results
 from active_il.cli.options import config_options, given, text_option
 from active_il.errors import InputError, as_list
 from active_il.experiments.config import KEYS, Config, read_toml
+from active_il.signals import deferred_signals
 
 T = TypeVar("T")
 Unset = Annotated[DisallowNone[T | None], arg(help_behavior_hint="")]
@@ -137,7 +138,10 @@ class Play(_PlayOptions):  # type: ignore[misc, valid-type]
         from active_il.experiments.play import play
 
         env = config.env | {"wrappers": config.wrapper}
-        path, count = play(self.task, self.out, config.episodes, self.fps, seed, env, config.port)
+        with deferred_signals():  # or SDL, which draws some tasks, would swallow SIGTERM
+            path, count = play(
+                self.task, self.out, config.episodes, self.fps, seed, env, config.port
+            )
         print(f"Saved {count:,} actions. Learn from them with:")
         print(" ", _learning_from(path, self))
 

@@ -36,9 +36,9 @@ def config_options(*keys: str, **own_help: str) -> Any:
         repeated = KEYS[key].default == () or kind is dict
         option = text_option(facts["form"] or _FORMS.get(kind, "TASK"), about, repeated=repeated)
         if kind is bool and not repeated:
-            option = annotated[bool | None, arg(help=about, help_behavior_hint=""), DisallowNone]  # type: ignore[assignment]
+            option = annotated[bool | None, arg(help=about, help_behavior_hint=""), DisallowNone]
         elif key == "task" and key not in own_help:
-            option = annotated[option, Positional]  # type: ignore[assignment]
+            option = annotated[option, Positional]
         options.append((key, option, field(default=() if repeated else None)))
     return make_dataclass("Options", options, kw_only=True)
 

@@ -231,7 +231,7 @@ class Config:
 
     def chosen(self) -> "Config":
         """The config as the user gave it, before any default was filled in."""
-        unset = {key: KEYS[key].default for key in self.defaulted & KEYS.keys()}
+        unset: dict[str, Any] = {key: KEYS[key].default for key in self.defaulted & KEYS.keys()}
         learner = {k: v for k, v in self.learner.items() if f"learner.{k}" not in self.defaulted}
         return replace(self, **unset, learner=learner, defaulted=frozenset())
 

@@ -31,7 +31,7 @@ _STARTS_SEED = 2**40  # no run's seed is this large
 
 
 def build(config: Config, teachers: list[Teacher]) -> EfD:
-    arguments = config.learner | {"method": config.method_name, "seed": config.seed}
+    arguments: dict[str, Any] = config.learner | {"method": config.method_name, "seed": config.seed}
     if config.demonstrations is not None and config.method not in NO_TEACHER:
         arguments["demonstrations"] = config.demonstrations
     return EfD(_training_env(config), teachers, query_budget=config.budget, **arguments)

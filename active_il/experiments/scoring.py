@@ -1,7 +1,7 @@
 """Scores a teacher. A checkpoint plays for free; a function or a person is paid for each step."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -76,7 +76,7 @@ class TeacherGames:
         calls: float = math.inf,
         step: int | None = None,
         film: Callable[[np.ndarray], None] | None = None,
-    ) -> Iterator[float]:
+    ) -> Generator[float, None, None]:
         """Each game's score, until the budget or `calls` is spent. Call it in the pool's session.
 
         :param step: the step to log with each question; by default they are counted
@@ -185,7 +185,8 @@ def evaluate(config: Config, video: str | None = None) -> Scores:
         film, seeds = None, game_seeds(config.seed, count)
         if path is not None:
             check_drawable(player.env)
-            film = stack.enter_context(recording(path, player.env.metadata.get("render_fps", 15)))
+            fps: Any = player.env.metadata.get("render_fps") or 15
+            film = stack.enter_context(recording(path, fps))
         if not player.source.free:
             unlimited = config.episodes is None and config.budget is None
             _play_for_pay(player, config, seeds, USUAL_CALLS if unlimited else math.inf, film)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from active_il.advice.pool import TeacherPool
 from active_il.errors import InputError
@@ -21,7 +22,7 @@ def teachers_of(config: Config, files: Mapping[str, str] = {}) -> list[Teacher]:
         raise InputError("--port is for the teaching page; give --teacher human too")
     teachers = []
     for index, spec in enumerate(_needed(config)):
-        options = {"name": spec} | config.teacher_options(index)
+        options: dict[str, Any] = {"name": spec} | config.teacher_options(index)
         if path := options.get("statistics"):
             options["statistics"] = False if path.lower() == "false" else files.get(path, path)
         person = None if config.port is None else as_human(spec, port=config.port)
