@@ -15,7 +15,8 @@ from active_il.maths.options import NO_TEACHER
 from active_il.settings import Settings, setting
 
 WINDOW = 200  # the scores that a new one is ranked among
-FIRST_ANSWERS = 5
+# The teacher drives at first, for a tenth of the budget within these limits.
+FIRST_SHARE, FEWEST_FIRST, MOST_FIRST = 0.1, 5, 400
 LEAST_LEFT = 0.1  # so that the budget is spent in the end
 LEAST_PACE = 0.05  # below this, no answer is worth its price
 MOST_OWED = 20.0
@@ -54,10 +55,13 @@ class Pacer:
             share_left(offer.n_queries, offer.budget_left), LEAST_LEFT * (offer.budget < math.inf)
         )
         rate = self.settings.query_rate * left * worth * (worth >= LEAST_PACE)
-        wanted = ranks < rate * self.owed
+        first = FIRST_SHARE * offer.budget if offer.budget < math.inf else 0
+        if offer.n_queries < min(max(first, FEWEST_FIRST), MOST_FIRST):
+            wanted = (rate > 0) & (scores > -np.inf)
+            return wanted & (wanted.cumsum() == 1)  # in one environment, so as to get far into it
+        wanted = (ranks < rate * self.owed) & (scores > -np.inf)
         self.owed = min(self.owed + float(rate.sum()) - int(wanted.sum()), MOST_OWED)
-        first = offer.n_queries + np.arange(len(scores)) < FIRST_ANSWERS
-        return (wanted | (first & (rate > 0))) & (scores > -np.inf)
+        return wanted
 
 
 class Paced(Strategy):
