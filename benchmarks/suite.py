@@ -8,6 +8,7 @@ it only reports. ACTIVE_IL_ZOO must name a folder of RL Zoo's trained agents.
 
 import argparse
 import json
+import tempfile
 import time
 from collections import defaultdict
 from functools import cache
@@ -23,7 +24,7 @@ from active_il.experiments.evaluation import Evaluator
 from active_il.experiments.scoring import evaluate
 from active_il.teachers.loading import needs_env
 
-GAMES, CURVE_GAMES, REFERENCE_GAMES = 20, 3, 200
+GAMES, CURVE_GAMES, REFERENCE_GAMES = 20, 3, 100
 CURVE_POINTS, RESAMPLES = 12, 2_000
 
 Run = dict[str, Any]
@@ -38,6 +39,12 @@ def train(row: Row, method: str, seed: int) -> Run:
     """The student's scores on the way, and as it would be saved at the end."""
     teachers, began = row.teachers(), time.process_time()
     env = make_env(row.task, 1, privileged=needs_env(teachers))
+
+    def play(network: Any, games: int, point: int) -> float:
+        return round(
+            float(np.mean(evaluator(row.task).play(network.greedy, games, [seed, point]))), 3
+        )
+
     with METHODS[method](row) as arguments:
         arguments = {"query_budget": row.budget, "seed": seed} | arguments
         model, curve = QueryDQN("MlpPolicy", env, teachers=teachers, **arguments), []
@@ -45,14 +52,27 @@ def train(row: Row, method: str, seed: int) -> Run:
         for point in range(1, points + 1):
             model.learn(row.steps // points, reset_num_timesteps=False)
             games = GAMES if point == points else CURVE_GAMES
-            scores = evaluator(row.task).play(model.policy.player.greedy, games, [seed, point])
-            curve.append([model.n_queries, round(float(np.mean(scores)), 3)])
+            score = play(model.policy.player, games, point)
+            curve.append([model.n_queries, score])
+    # What `keep_best=False` would have saved; the run is otherwise the same.
+    last = (
+        score
+        if model.policy.acting is model.policy.player
+        else play(model.policy.acting, games, point)
+    )
     answers = model.answers.counts.tolist()
-    return {"curve": curve, "answers": answers, "seconds": round(time.process_time() - began, 1)}
+    return {
+        "curve": curve,
+        "last": last,
+        "answers": answers,
+        "seconds": round(time.process_time() - began, 1),
+    }
 
 
 def reference(row: Row) -> Run:
-    result = evaluate(Config(row.task, teacher=(row.scale,), episodes=REFERENCE_GAMES, seed=100))
+    with tempfile.TemporaryDirectory() as folder:
+        terms = {"episodes": REFERENCE_GAMES, "seed": 100, "out": f"{folder}/answers"}
+        result = evaluate(Config(row.task, teacher=(row.scale,), **terms))
     return {"random": np.mean(result.random), "teacher": np.mean(result.scores)}
 
 

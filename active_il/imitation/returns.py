@@ -99,5 +99,5 @@ class Best:
         error = returns.error(count)
         if is_best := mean - 2 * error >= bar:
             self.mean, self.count = mean, count
-        self.is_ahead = (mean - error if on_trial else mean + error) < bar
+        self.is_ahead = (mean - error if on_trial else mean + 2 * error) < bar
         return is_best

@@ -1,126 +1,130 @@
-"""When the default method asks, whom, and how far it relies on the answers."""
+"""When the default method asks, whom, and which student it keeps."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from active_il import QueryDQN, Teacher
-from active_il.deep import schedules
-from active_il.deep.rules import View
-from active_il.maths.rank import WINDOW
-from active_il.maths.trust import PRIOR, REJECT
 from tests.toys import QUICK, Each, Signals, balance, read_lamp
+
+SMALL = QUICK | {"policy_kwargs": {"net_arch": [32]}, "train_freq": 4}
+PROBES = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)
+
+
+def student(teachers, env="cartpole", **arguments):
+    return QueryDQN(
+        "MlpPolicy", env, teachers=teachers, **{"query_budget": 100} | SMALL | arguments
+    )
+
+
+def weights(model):
+    return model.asker.weights.of([teacher.identity for teacher in model.pool.teachers]).tolist()
+
+
+def steps_asked(model):
+    return [answer.step for answer in model.ledger.log.answers]
+
+
+def scaled(factor):
+    return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: factor * reward)
+
+
+def constant(obs):
+    return 0
 
 
 def test_a_higher_price_means_fewer_queries():
-    models = [
-        QueryDQN("MlpPolicy", "cartpole", teachers=balance, query_cost=c, seed=0)
-        for c in (0.001, 0.03, 1)
-    ]
-    cheap, middling, dear = (model.learn(1000).n_queries for model in models)
-    assert cheap > middling > dear
+    counts = [student(balance, query_cost=cost).learn(300).n_queries for cost in (0.001, 0.1, 1)]
+    assert counts[0] > counts[1] > counts[2]
 
 
-def test_of_two_equal_teachers_the_cheaper_is_asked():
-    teachers = [Teacher(balance, 0.03, name="dear"), Teacher(balance, 0.003, name="cheap")]
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=0).learn(1500)
-    assert later_share(model, "cheap") > 0.8
+def test_the_rewards_scale_changes_no_question():
+    small, large = (student(balance, scaled(f), query_cost=f / 32).learn(300) for f in (1, 1024))
+    assert steps_asked(small) == steps_asked(large)
+    unpriced = [student(balance, scaled(f)).learn(300).n_queries for f in (1e-3, 1e3)]
+    assert min(unpriced) > 25 > 5 > np.ptp(unpriced)
 
 
-def test_asking_a_random_teacher_dies_away():
-    counts = []
-    model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0)
-    model.learn(4000, Each(lambda model: counts.append(model.n_queries)))
-    assert counts[-1] - counts[3000] < 0.1 * counts[1000]
+def test_a_constant_teacher_is_left_and_the_student_explores_from_the_start():
+    model, rates = student(constant), []
+    model.learn(1000, Each(lambda model: rates.append(model.exploration_rate)))
+    assert weights(model) == [0]
+    assert rates[2] == 0.01 < 0.99 < max(rates)
+    assert model.n_queries < 20
+    assert model.asker.weights.odds([model.pool.teachers[0].identity]) < 0.1
 
 
-def later_share(model, name):
-    later = [a for a in model.panel.log.answers if a.step >= model.num_timesteps / 2]
-    return np.mean([answer.teacher == name for answer in later])
+@pytest.mark.parametrize("poor", [constant, "random"])
+def test_a_good_teacher_is_preferred_to_a_cheaper_useless_one(poor):
+    teachers = [Teacher(poor, 0.001), Teacher(balance, 0.01)]
+    counts = sum(student(teachers, seed=seed).learn(800).answers.counts for seed in range(2))
+    assert counts[1] > 1.5 * counts[0]
 
 
-def test_a_good_dear_teacher_wins_over_a_useless_cheap_one():
-    teachers = [Teacher("random", 0.001), Teacher(balance, 0.01, name="good")]
-    models = [QueryDQN("MlpPolicy", "cartpole", teachers=teachers, seed=s) for s in range(3)]
-    assert np.median([later_share(model.learn(1200), "good") for model in models]) > 0.8
+def test_a_verdict_goes_with_the_teacher_and_not_with_its_name():
+    student(Teacher(constant, name="first")).learn(30).save("model")
+    teachers = [Teacher(balance, name="first"), Teacher(constant, name="second")]
+    model = QueryDQN.load("model", "cartpole", teachers=teachers)
+    assert weights(model) == [1, 0]
+    assert weights(model.learn(20).learn(20))[1] == 0
 
 
-def test_of_several_teachers_a_random_one_is_dropped_before_the_student_can_judge():
-    teachers = [Teacher("random", name="random"), Teacher(balance, name="good")]
-    untested = {"lead_in": 200, "check_after": 10**9, "seed": 0}
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=teachers, **untested).learn(200)
-    assert model.memory.trust[:2].tolist() == [0, 1]
-    assert model.n_queries == len(model.panel.log.answers) == model.memory.size
+def test_earlier_advice_is_tested_too():
+    student(constant, method="early", advice_log="poor.log").learn(30)
+    assert student((), advice="poor.log").learn(20).guidance == 0
 
 
-@pytest.mark.parametrize(("teacher", "trust"), [(balance, 1), ("random", 0)])
-def test_failed_checks_drop_only_a_teacher_that_cannot_repeat_itself(teacher, trust):
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=teacher, seed=0).learn(20)
-    model.chooser.rule.vetting.judge(0, REJECT)
-    assert 0 < model.memory.trust[0] < 0.1
-    assert model.learn(100, reset_num_timesteps=False).memory.trust[0] == trust
+class Fading(gym.Wrapper):
+    """Episodes of 10 steps, which pay less after the first 100 steps."""
+
+    def __init__(self):
+        super().__init__(gym.make("MountainCar-v0", max_episode_steps=10))
+        self.steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        obs, _, *rest = super().step(action)
+        return obs, 1.0 if self.steps <= 100 else 0.0, *rest
 
 
-def test_a_lone_teacher_in_good_standing_is_not_asked_twice():
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, seed=0).learn(100)
-    assert len({answer.step for answer in model.panel.log.answers}) == model.n_queries > 0
+def values(model):
+    return model.policy.player(torch.from_numpy(PROBES[:, :2])).detach()
 
 
-def test_of_two_equally_new_states_it_asks_in_the_worse():
-    plain = {"lead_in": 0, "check_after": 10**9, "seed": 0}
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, **plain).learn(100)
-    rule, features = model.chooser.rule, model.policy.player.look(model.current_obs)[1]
-
-    def gain(value):
-        q = np.full((1, 2), value)
-        return rule._gains(View(q, q[:, :1], features, None, np.zeros(1, bool), np.ones(1, bool)))
-
-    assert gain(-100.0) > 2 * gain(100.0) > 0
-
-
-@pytest.mark.parametrize(("cost", "scale"), [(0.005, 1), (0.02, 1), (0.02, 1e-3)])
-def test_a_trickle_asks_about_a_share_set_by_the_price_however_familiar_the_states(cost, scale):
-    paced = {"trickle": 0.1, "bonus": 0.02, "lead_in": 0, "check_after": 10**9, "advice_worth": 100}
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=Teacher(balance, cost), seed=0, **paced)
-    model.panel.ask(0, np.zeros((1, 4), "f4"), np.array([0]), step=0, masks=None)
-    rule, rng, asked = model.learn(20).chooser.rule, np.random.default_rng(0), []
-    for _ in range(4000):
-        q, features = rng.normal(size=(1, 2)), scale * rng.normal(size=(1, model.q_net.width))
-        view = View(q, q[:, :1], features, None, np.zeros(1, bool), np.ones(1, bool))
-        asked.append(rule.ask(view)[0] == 0)
-    assert np.mean(asked[WINDOW:]) == pytest.approx(0.1 * 0.02 / cost, rel=0.15)
+@pytest.mark.parametrize("averaging", [0, 20])
+def test_the_best_student_predicts_and_is_saved_while_training_goes_on(averaging):
+    model = student((), Fading(), averaging=averaging)
+    seen = []
+    model.learn(200, Each(lambda model: seen.append(values(model)))).save("whole")
+    best = seen[99]
+    model.save("slim", exclude=["training"])
+    whole = QueryDQN.load("whole")
+    for kept in (model, whole, QueryDQN.load("slim")):
+        torch.testing.assert_close(values(kept), best, rtol=0, atol=0)
+    torch.testing.assert_close(whole.policy.state_dict(), model.policy.state_dict())
+    assert not torch.equal(model.policy.acting(torch.from_numpy(PROBES[:, :2])), best)
 
 
-def test_a_student_that_is_wrong_for_a_stretch_does_not_blame_its_teacher():
-    model = QueryDQN("MlpPolicy", "cartpole", teachers=balance, seed=0).learn(20)
-    for _ in range(10):
-        model.chooser.rule.vetting.check(0, np.array([1.0, 0.0]), answer=1)
-    assert model.memory.evidence[0] > PRIOR
+@pytest.mark.parametrize("move", ["set_env", "load"])
+def test_returns_in_one_environment_are_not_held_against_a_student_in_another(move):
+    model, harder = student((), Fading()).learn(200), Fading()
+    harder.steps = 100
+    assert model.policy.player is not model.policy.acting
+    if move == "load":
+        model.save("model")
+        model = QueryDQN.load("model", harder).learn(40)
+    else:
+        model.set_env(harder)
+        model.learn(40, reset_num_timesteps=False)
+    assert model.policy.player is model.policy.acting
 
 
-def test_a_rejected_teacher_leaves_the_exploration_and_rate_of_no_teacher():
-    taught, alone = (
-        QueryDQN("MultiInputPolicy", Signals(), teachers=teachers, **QUICK).learn(30)
-        for teachers in (read_lamp, ())
-    )
-    assert schedules.learning_rate(taught) == pytest.approx(1e-3)
-    assert schedules.exploration_rate(taught) == taught.exploration_final_eps
-    taught.memory.judge(0, REJECT)
-    assert schedules.learning_rate(taught) == schedules.learning_rate(alone) == 3e-4
-    assert schedules.exploration_rate(taught) == schedules.exploration_rate(alone) > 0.9
+def test_only_a_default_learning_rate_is_boosted_and_only_while_imitating():
+    def rate(teachers, **given):
+        model = QueryDQN("MultiInputPolicy", Signals(), teachers=teachers, **given, **QUICK)
+        return model.learn(30).policy.optimizer.param_groups[0]["lr"]
 
-
-def test_a_student_whose_teacher_is_dropped_explores_as_if_it_had_just_begun():
-    model = QueryDQN("MlpPolicy", "cartpole", teachers="random", seed=0).learn(20)
-    model.chooser.rule.vetting.judge(0, REJECT)
-    trust = []
-    model.learn(100, Each(lambda m: trust.append(m.memory.trust[0])), reset_num_timesteps=False)
-    assert model.counters.exploration_steps == 2000 + 20 + trust.index(0)
-
-
-def test_a_given_learning_rate_is_never_boosted():
-    arguments = {"env": Signals(), "teachers": read_lamp}
-    given = QueryDQN("MultiInputPolicy", learning_rate=1e-4, **arguments, **QUICK).learn(30)
-    QueryDQN("MultiInputPolicy", **arguments, **QUICK).learn(30).save("model")
-    loaded = QueryDQN.load("model", learning_rate=1e-4, **arguments)
-    assert schedules.learning_rate(given) == schedules.learning_rate(loaded) == 1e-4
-    assert schedules.learning_rate(QueryDQN.load("model", **arguments)) == pytest.approx(1e-3)
+    assert rate(read_lamp) == pytest.approx(1e-3)
+    assert rate(read_lamp, learning_rate=1e-4) == 1e-4
+    assert rate(()) == 3e-4

@@ -12,8 +12,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from active_il import QueryDQN, Teacher, make_env
 from active_il.deep.methods import METHODS
 from active_il.deep.settings import PLAIN
-from active_il.deep.update import cross_entropy_loss, margin_loss
 from active_il.experiments.config import DEEP_METHODS
+from active_il.imitation.losses import cross_entropy_loss, margin_loss
+from active_il.networks.optimizer import descend
 from tests.toys import QUICK, Chain, Signals, balance, read_lamp
 
 TABULAR = {"net_arch": [], "dueling": False}
@@ -88,9 +89,16 @@ def test_with_the_extras_off_one_update_equals_sb3s(task, extractor, monkeypatch
 
 def test_the_imitation_losses():
     q, actions = torch.tensor([[1.0, 0.5], [0.0, 2.0]]), torch.tensor([0, 1])
-    assert margin_loss(q, actions, 0.8).tolist() == pytest.approx([0.3, 0])
+    assert margin_loss(q, actions, None, 0.8).tolist() == pytest.approx([0.3, 0])
     expected = np.log1p(np.exp([-1, -4]))
-    assert cross_entropy_loss(q, actions, 0.5).tolist() == pytest.approx(expected, rel=1e-4)
+    assert cross_entropy_loss(q, actions, None, 0.5).tolist() == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_imitation_losses_ignore_masked_actions():
+    q, action = torch.tensor([[5.0, 1.0, 0.0]]), torch.tensor([1])
+    masks = torch.tensor([[False, True, True]])
+    assert margin_loss(q, action, masks, 0.8).item() == 0
+    assert cross_entropy_loss(q, action, masks, 1.0).item() == pytest.approx(np.log1p(np.exp(-1)))
 
 
 def best_score(model, steps, task="cartpole"):
@@ -146,7 +154,7 @@ def test_the_short_cut_through_the_optimiser_takes_torchs_own_steps(kind, max_no
         QueryDQN("MlpPolicy", "cartpole", policy_kwargs=network, seed=0) for _ in range(2)
     )
     for obs in torch.randn(4, 8, 4):
-        ours.policy.descend([q := ours.q_net(obs)], [2 * q.detach()], max_norm)
+        descend(ours.policy.optimizer, ours.q_net(obs).square().sum(), max_norm)
         theirs.policy.optimizer.zero_grad()
         theirs.q_net(obs).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.q_net.parameters(), max_norm)
