@@ -28,6 +28,7 @@ TEACHER_KEYS = {
     **{key: key for key in ("timeout", "retries", "workers", "background")},
     **{"teacher_budget": "budget", "teacher_name": "name"},
 }
+_OWN_ENV_OPTIONS = {"n_envs": "n-envs", "wrappers": "wrapper", "privileged": "teacher"}
 UNSET = "none"  # in place of one teacher's value, since TOML has no null
 
 
@@ -203,6 +204,8 @@ class Config:
             object.__setattr__(self, key, value)
         if self.task is None:
             raise InputError("no task given; name one, such as cartpole or pong")
+        for key in self.env.keys() & _OWN_ENV_OPTIONS.keys():
+            raise InputError(f"{key} cannot be set through env; use --{_OWN_ENV_OPTIONS[key]}")
         methods = (*DEEP_METHODS, *LINEAR_METHODS, *NO_TEACHER)
         if self.method is not None and self.method not in methods and ":" not in self.method:
             raise unknown("method", self.method, set(methods))

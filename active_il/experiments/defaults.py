@@ -17,7 +17,8 @@ _OWN_OPTIONS = {
     **{"teachers": "teacher", "demonstrator": "teacher", "query_cost": "cost"},
     **{"query_budget": "budget", "advice_log": "out", "tensorboard_log": "out"},
 }
-_OWN_ENV_OPTIONS = {"n_envs": "n-envs", "wrappers": "wrapper", "privileged": "teacher"}
+# Other arguments of the learners and of `load`. Some could name code in a stranger's config.
+_NO_SETTINGS = {"env", "policy", "policy_class", "path", "custom_objects", "_init_setup_model"}
 
 
 def complete(config: Config) -> Config:
@@ -25,8 +26,8 @@ def complete(config: Config) -> Config:
     task, method = get_task(config.task), config.method_name
     for key in config.learner.keys() & _OWN_OPTIONS.keys():
         raise InputError(f"{key} cannot be set through learner; use --{_OWN_OPTIONS[key]}")
-    for key in config.env.keys() & _OWN_ENV_OPTIONS.keys():
-        raise InputError(f"{key} cannot be set through env; use --{_OWN_ENV_OPTIONS[key]}")
+    for key in config.learner.keys() & _NO_SETTINGS:
+        raise InputError(f"{key} cannot be set through learner; a run chooses it itself")
     if config.match_teacher and not config.teacher and config.teacher_score is None:
         raise InputError("match_teacher needs a teacher's score; give --teacher or --teacher-score")
     if method == "dagger" and not (config.teacher or config.advice):

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock
 
 from active_il.errors import InputError
-from active_il.experiments.config import Config
+from active_il.experiments.config import UNSET, Config
 from active_il.experiments.folder import RunFolder
 
 
@@ -28,8 +28,9 @@ def named_code(config: Config) -> list[str]:
         for spec in config.teacher
         if not (spec.startswith(("hf:", "human:")) or Path(spec).is_absolute())
     )
-    specs = config.task, config.method or "", *teachers, *config.observe, *config.wrapper
-    return [spec for spec in specs if ":" in spec]
+    perhaps = config.task, config.method or "", *teachers
+    always = [spec for spec in config.observe if spec != UNSET] + list(config.wrapper)
+    return [spec for spec in perhaps if ":" in spec] + always
 
 
 def written_by_a_run(path: str | Path, table: Mapping[str, Any]) -> bool:

@@ -32,6 +32,7 @@ def forget():
         {"wrapper": "planted:teach(a=1)"},
         {"method": "planted:Rule"},
         {"teacher": "cartpole", "observe": "planted:teach"},
+        {"teacher": "cartpole", "observe": "planted"},
     ],
 )
 @pytest.mark.parametrize("head", [{}, {"version": 1}, {"version": 2, "signatures": ["0" * 32]}])
@@ -46,6 +47,21 @@ def test_a_received_config_imports_nothing(cli, names, head):
     Path("grid.toml").write_text('task = "cartpole"\n[sweep]\nseed = [0]')
     assert "other settings" in cli("sweep grid.toml")[1]
     cli("report runs"), cli(f"evaluate {received} --task cartpole"), cli(f"export {received} a.zip")
+    assert not Path("imported").exists()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"env": {"wrappers": ["planted:teach"]}},
+        {"learner": {"method": "planted:Rule"}},
+        {"learner": {"custom_objects": {"teachers": "planted:teach"}}},
+    ],
+)
+def test_code_cannot_be_named_among_the_arguments(cli, names):
+    Path("config.toml").write_text(tomli_w.dumps({"task": "cartpole"} | names))
+    code, _, error = cli("resume .")
+    assert (code, "cannot be set through" in error) == (2, True)
     assert not Path("imported").exists()
 
 
