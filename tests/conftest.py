@@ -1,3 +1,4 @@
+import multiprocessing.util
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from active_il.cli.main import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+multiprocessing.util.get_temp_dir()  # now, since each test's temporary folder is removed after it
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,7 +26,9 @@ from active_il.networks.stored import load_weights, to_state_dict
 from active_il.networks.tensors import to_tensors
 
 METHODS = {name: methods.METHODS[name] for name in ("query", "early", "random", "dagger")}
+METHODS["query"] = replace(METHODS["query"], defaults={"query_rate": 0.2})
 METHODS["sac"] = methods.METHODS["dqn"]
+GUIDED_ENTROPY = 2.0  # taken off the target entropy of each action's dimension
 
 
 class QuerySAC(SavingLearner, SAC):
@@ -95,6 +98,10 @@ class QuerySAC(SavingLearner, SAC):
             update_learning_rate(optimizer, rate)
         prices = np.array([teacher.cost / policy.reward_scale for teacher in self.pool.teachers])
         weights = self._answer_weights() * bool(self.imitation_settings.imitation_weight)
+        if self.target_entropy == "auto":
+            # While there are answers to imitate, noise only carries the student away from them.
+            size = math.prod(self.action_space.shape or ())
+            self._temperature.entropy = -size * (1 + GUIDED_ENTROPY * self.guidance)
         if policy.has_modes:
             policy.set_training_mode(True)
         for _ in range(gradient_steps):

@@ -14,8 +14,8 @@ class SACSettings(RewardSettings):
 
 @dataclass(frozen=True)
 class CloningSettings(Settings):
-    imitation_weight: float = 30.0
-    imitation_batch: int = setting(64, 1, 2**16)
+    imitation_weight: float = 300.0
+    imitation_batch: int = setting(128, 1, 2**16)
 
 
 VECTORS: dict[str, Any] = {
@@ -25,7 +25,7 @@ VECTORS: dict[str, Any] = {
     "batch_size": 128,
     "tau": 0.01,
     "gamma": 0.99,
-    "train_freq": 2,
+    "train_freq": 4,
     "gradient_steps": 1,
     "n_steps": 3,
     "target_update_interval": 1,

@@ -141,11 +141,11 @@ class TrainingLearner(Learner):
                 new_obs, rewards, dones, infos = env.step_wait()
             step = rollout.advance(new_obs, rewards, dones, infos, choice.teachers != NO_TEACHER)
             self._keep(choice, step, new_obs, dones, infos)
+            in_rollout = not self._owe_updates(finished := len(step.episodes))
             for episode in step.episodes:
                 self.pool.start_episode(rollout.question(episode.env))
             if self.pool.is_watched:
                 self.pool.watch(Progress(self.num_timesteps, dones, actions, self._recent_score()))
-            in_rollout = not self._owe_updates(finished := len(step.episodes))
             callback.update_locals(locals() | {"buffer_actions": choice.actions})
             going = callback.on_step()
             if finished and log_interval and self._episode_num % log_interval < finished:

@@ -62,7 +62,7 @@ _ATARI_DEFAULTS: dict[str, Any] = {
 }
 # By the package that holds the environment.
 _FAMILIES: dict[str, dict[str, Any]] = {
-    "gymnasium.envs.mujoco": {"budget": 2_000, "eval_every": 2_500},
+    "gymnasium.envs.mujoco": {"budget": 2_000, "eval_every": 2_500, "n_envs": 4},
     "minigrid": {"steps": 30_000, "budget": 1_000, "eval_every": 1_000},
     "minatar": {"budget": 2_000, "eval_every": 2_500},
 }

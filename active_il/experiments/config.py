@@ -113,7 +113,7 @@ class Config:
         form="PATH",
     )
     n_envs: int | None = _key(
-        None, int, "Environments stepped together (default: 1, or 8 on Atari).", 1, 1024
+        None, int, "Environments stepped together (default: 1; 8 on Atari, 4 on MuJoCo).", 1, 1024
     )
     threshold: float | None = _key(
         None,

@@ -17,7 +17,8 @@ from active_il.networks.optimizer import with_fused_adam
 from active_il.networks.policy_parts import has_modes, with_encoder
 from active_il.networks.tensors import to_tensors
 
-HIDDEN = [256, 256]
+# Copying a teacher closely takes a larger network than judging actions does.
+HIDDEN = {"pi": [256, 256, 256], "qf": [128, 128]}
 
 
 class QuerySACPolicy(SACPolicy):
