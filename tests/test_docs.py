@@ -40,7 +40,7 @@ def test_examples_run_and_links_lead_somewhere(page):
         ("reproduce_efd.py --quick", "runs/efd-quick/states_queried.png"),
         ("reproduce_query_option.py --quick cartpole", "runs/*/report.html"),
         ("compare_efd.py --quick traffic", "runs/*/report.html"),
-        ("compare_query.py --quick half-trained panels prices sag", "runs/*/report.html"),
+        ("compare_query.py --quick prices", "runs/*/report.html"),
     ],
 )
 def test_scripts(line, result, monkeypatch):

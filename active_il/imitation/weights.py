@@ -89,7 +89,7 @@ class TeacherWeights:
         if not self._is_alone:
             # After a failed trial, the next waits until the run is twice as long.
             due = returns.step >= max(2 * returns.start, FIRST_TRIAL)
-            if due and returns.has_levelled(self.settings.plateau * spent):
+            if due and returns.has_levelled(self.settings.plateau * spent**2):
                 self.on_trial = list(self.skills)
                 if keep := not self.best.is_ahead:
                     self.best = Best(mean, count, is_ahead=True)
