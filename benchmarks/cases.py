@@ -16,6 +16,10 @@ CARTPOLE = {
     **{"buffer_size": 100_000, "learning_starts": 1024, "target_update_interval": 10},
     **{"exploration_initial_eps": 0.04, "exploration_final_eps": 0.04},
 }
+SAC_DEFAULTS = {
+    **{"learning_rate": 3e-4, "batch_size": 256, "train_freq": 1, "learning_starts": 100},
+    **{"tau": 0.005, "ent_coef": "auto"},
+}
 
 
 def learning_rate_of(model, warm_up: int, steps: int) -> float:
@@ -76,6 +80,24 @@ def cartpole_sbx(device: str) -> float:
         "MlpPolicy", "CartPole-v1", seed=0, policy_kwargs={"net_arch": [256, 256]}, **CARTPOLE
     )
     return learning_rate_of(model, 1536, 7680)
+
+
+def sac_ours(device: str) -> float:
+    from stable_baselines3.common.torch_layers import FlattenExtractor
+
+    from active_il import QuerySAC
+    from active_il.deep.sac_settings import PLAIN
+
+    network = {"features_extractor_class": FlattenExtractor, "net_arch": [256, 256]}
+    arguments = SAC_DEFAULTS | PLAIN | {"policy_kwargs": PLAIN["policy_kwargs"] | network}
+    model = QuerySAC("MlpPolicy", "Pendulum-v1", seed=0, device=device, **arguments)
+    return learning_rate_of(model, 150, 600)
+
+
+def sac_sb3(device: str) -> float:
+    from stable_baselines3 import SAC
+
+    return learning_rate_of(SAC("MlpPolicy", "Pendulum-v1", seed=0, device=device), 150, 400)
 
 
 def pong_alone(device: str, **teaching) -> float:

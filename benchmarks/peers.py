@@ -16,6 +16,7 @@ CASES = Path(__file__).with_name("cases.py")
 ROWS = {
     "pong-equal-work": ("nature_ours", "nature_sb3"),
     "cartpole-equal-work": ("cartpole_ours", "cartpole_sb3", "cartpole_sbx"),
+    "sac-equal-work": ("sac_ours", "sac_sb3"),
     "pong-default": ("pong_alone",),
     "pong-default-with-teacher": ("pong_taught",),
     "pong-evaluation": ("evaluation", "bare_emulator"),

@@ -16,13 +16,13 @@ import numpy as np
 import tomli_w
 from cases import learning_rate_of as rate
 
-from active_il import EfD, QueryDQN, load_teacher, make_env
+from active_il import EfD, QueryDQN, QuerySAC, Teacher, load_teacher, make_env
+from active_il.advice.log import AdviceLog
 from active_il.cli.main import main
 from active_il.experiments.config import Config
 from active_il.experiments.folder import RunFolder
 from active_il.experiments.run import run
 from active_il.experiments.watch import Watch
-from active_il.teachers.advice import AdviceLog
 
 FAST = {"seed": 0, "exploration_steps": 500}
 
@@ -68,7 +68,36 @@ def teachers():
     for count in (1, 8):
         model = QueryDQN("CnnPolicy", "pong", teachers=["pong"] * count, **FAST)
         yield f"pong, {count} teachers", rate(model, 800, 2400), "steps/s"
-    yield "loading a teacher", timed(load_teacher, "pong", model.get_env()), "s"
+    model = QueryDQN("CnnPolicy", "ALE/Breakout-v5", teachers=lambda env: 1, min_skill=0, **FAST)
+    yield "Breakout, a teacher that takes env", rate(model, 800, 2400), "steps/s"
+    yield "loading a teacher", timed(load_teacher, "pong", make_env("pong")), "s"
+
+
+def slow_teachers():
+    """A teacher that takes half a second: one call at a time, or eight in the background."""
+
+    def slow(obs):
+        time.sleep(0.5)
+        return int(obs[2] > 0)
+
+    def rates(teacher, steps, **more):
+        model = QueryDQN("MlpPolicy", "cartpole", teachers=teacher, method="early", seed=0, **more)
+        stamps = []
+        seconds = timed(model.learn, steps, lambda *_: stamps.append(time.perf_counter()) or True)
+        return len(model.answers) / seconds, steps / (stamps[-1] - stamps[0])
+
+    rates(lambda obs: 0, 200)  # warms up
+    single = rates(slow, 17)[0]
+    answers, speed = rates(Teacher(slow, workers=8, background=True), 25_000)
+    yield "answers from 8 background workers, against one at a time", answers / single, "x"
+    instant = rates(lambda obs: int(obs[2] > 0), 25_000, query_budget=100)[1]
+    yield "training beside them, against training with no wait", 100 * speed / instant, "%"
+
+
+def continuous():
+    for task in ("Pendulum-v1", "HalfCheetah-v5"):
+        model = QuerySAC("MlpPolicy", task, teachers="random", min_skill=0, seed=0)
+        yield f"QuerySAC with a teacher, {task}", rate(model, 400, 2000), "steps/s"
 
 
 def growth():
@@ -94,15 +123,15 @@ def safety():
     spent = []
 
     def measured(function):
-        def wrapper(*arguments):
-            began, result = time.perf_counter(), function(*arguments)
+        def wrapper(*arguments, **keywords):
+            began, result = time.perf_counter(), function(*arguments, **keywords)
             spent.append(time.perf_counter() - began)
             return result
 
         return wrapper
 
     Watch.checkpoint = measured(Watch.checkpoint)
-    for name in ("pack", "write_question", "write_answer", "write_outcome"):
+    for name in ("add", "settle", "add_outcome"):
         setattr(AdviceLog, name, measured(getattr(AdviceLog, name)))
     config = Config(
         "pong", ("pong",), steps=30_000, stop_when_solved=False, eval_every=0, out="pong"
@@ -114,9 +143,9 @@ def safety():
 
 
 def linear():
-    for rows in (34, 880):
+    for rows, steps in ((34, 10_000), (880, 2_000)):
         model = EfD(gym.make("active_il/Frogger4x-v0", rows=rows), "oracle", seed=0)
-        yield f"EfD, {model.features.size} features", rate(model, 2000, 10_000), "steps/s"
+        yield f"EfD, {model.features.size} features", rate(model, 2000, steps), "steps/s"
     seconds = command("train frogger4x --steps 100000 --no-stop-when-solved --out frogger")
     yield "train frogger4x", 100_000 / seconds, "steps/s"
 
@@ -138,10 +167,13 @@ def sweeps():
     yield "sweep, two jobs against one", one / two, "x"
 
 
-PARTS = (games, environments, dict_observations, teachers, growth, linear, report, safety, sweeps)
+PARTS = (
+    *(games, environments, dict_observations, teachers, slow_teachers, continuous),
+    *(growth, linear, report, safety, sweeps),
+)
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for part in (part for part in PARTS if part.__name__ in sys.argv or len(sys.argv) == 1):
             for name, value, unit in part():
-                print(f"{name:44}{value:10,.{0 if value > 99 else 2}f} {unit}", flush=True)
+                print(f"{name:58}{value:10,.{0 if value > 99 else 2}f} {unit}", flush=True)

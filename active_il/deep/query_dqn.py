@@ -1,14 +1,12 @@
 """QueryDQN: a DQN that learns when to pay for a teacher's action."""
 
 import os
-import sys
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.dqn.policies import DQNPolicy
@@ -17,7 +15,7 @@ from active_il.asking.view import View
 from active_il.deep import methods, settings, td
 from active_il.deep.dqn_update import DQNUpdate
 from active_il.deep.saving import SavingLearner
-from active_il.envs.masks import as_masks, has_masks, read_masks
+from active_il.envs.masks import as_masks, masks_of_evaluation
 from active_il.envs.observations import Obs
 from active_il.imitation.losses import ImitationSettings
 from active_il.maths.choice import best_allowed, random_allowed
@@ -126,10 +124,7 @@ class QueryDQN(SavingLearner, DQN):
         action_masks: Any = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """Primitive actions only: no teacher is ever called. Greedy unless told otherwise."""
-        caller = sys._getframe(1)
-        # SB3's evaluate_policy, and so its EvalCallback, has no way to pass masks on.
-        if caller.f_code is evaluate_policy.__code__ and has_masks(env := caller.f_locals["env"]):
-            action_masks = read_masks(env)
+        action_masks = masks_of_evaluation() if action_masks is None else action_masks
         values, batched = self.policy.values_for(observation)
         masks = None if action_masks is None else as_masks(action_masks, *values.shape)
         actions = best_allowed(values, masks)

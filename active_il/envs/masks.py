@@ -1,11 +1,13 @@
 """Reads action masks, wherever and in whatever form an environment gives them."""
 
+import sys
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
 from active_il.envs.access import beside_each
@@ -35,6 +37,14 @@ def read_masks(env: gym.Env | VecEnv, *, may_be_empty: bool = False) -> np.ndarr
     if not (may_be_empty or masks.any(axis=1).all()):
         raise InputError("action_masks() allows no action; allow one, or end the episode")
     return masks
+
+
+def masks_of_evaluation() -> np.ndarray | None:
+    """For `predict`: SB3's evaluate_policy, and so its EvalCallback, cannot pass masks on."""
+    caller = sys._getframe(2)
+    if caller.f_code is evaluate_policy.__code__ and has_masks(env := caller.f_locals["env"]):
+        return read_masks(env)
+    return None
 
 
 def as_masks(given: Any, rows: int, n_actions: int) -> np.ndarray:

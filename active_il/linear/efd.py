@@ -28,6 +28,7 @@ from active_il.advice.storing import (
 )
 from active_il.envs.features import Features, stored_features
 from active_il.envs.make import single_env
+from active_il.envs.masks import masks_of_evaluation
 from active_il.envs.observations import Obs, space_from_data, space_to_data
 from active_il.envs.world import World, world_of
 from active_il.errors import InputError, check_number, whole_number
@@ -267,7 +268,7 @@ class EfD:
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation or each of a batch: greedy, or else as in training."""
-        masks = predicting.masks_of_evaluation() if action_masks is None else action_masks
+        masks = masks_of_evaluation() if action_masks is None else action_masks
         exploring = None if deterministic else (self.exploration_rate, self._predictions)
         actions = predicting.choose(self.head, self.features, observation, masks, exploring)
         return np.asarray(actions + self.action_space.start), state

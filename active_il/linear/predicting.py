@@ -1,14 +1,12 @@
 """Turns observations, as SB3 users pass them, into a linear model's actions."""
 
-import sys
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.utils import is_vectorized_observation
 
 from active_il.envs.features import Features
-from active_il.envs.masks import as_masks, has_masks, read_masks
+from active_il.envs.masks import as_masks
 from active_il.envs.observations import Obs, batch_of_one, map_obs
 from active_il.linear.head import LinearHead
 from active_il.maths.choice import best_allowed
@@ -35,11 +33,3 @@ def choose(
         (epsilon, rng), states = exploring, zip(rows, masks, strict=True)
         actions = np.array([head.choose(x, mask, epsilon, rng.random()) for x, mask in states])
     return actions if batched else actions.squeeze(axis=0)
-
-
-def masks_of_evaluation() -> np.ndarray | None:
-    """For `predict`: SB3's evaluate_policy, and so its EvalCallback, cannot pass masks on."""
-    caller = sys._getframe(2)
-    if caller.f_code is evaluate_policy.__code__ and has_masks(env := caller.f_locals["env"]):
-        return read_masks(env)
-    return None

@@ -1,6 +1,6 @@
 """Real processes, stopped in every way. They are forked from a warm one to save the imports."""
 
-import multiprocessing.util
+import multiprocessing
 import os
 import resource
 import signal
@@ -18,7 +18,6 @@ from active_il.experiments.folder import RunFolder
 from tests import toys
 from tests.toys import scalars
 
-multiprocessing.util.get_temp_dir()  # now, or the server's socket goes with the first test's folder
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     ["tests.experiments.test_recovery", "active_il.experiments.deep_run", "torch._dynamo"]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from active_il.teachers.advice import AdviceLog
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecNormalize
 
 from active_il import EfD, QueryDQN, Teacher, make_env
 from active_il.cli.main import main
-from active_il.teachers.advice import AdviceLog
 from tests.toys import Chain, Counter, Masked, Signals, balance, read_lamp
 
 SMALL = {"policy_kwargs": {"net_arch": [16]}, "buffer_size": 400, "seed": 0}

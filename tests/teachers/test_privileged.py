@@ -138,6 +138,7 @@ def test_a_state_checkpoint_teaches_a_student_that_sees_pixels():
         ("LunarLanderContinuous-v3", heuristic, QuerySAC),
         ("BipedalWalker-v3", BipedalWalkerHeuristics, QuerySAC),
         ("minigrid:BabyAI-GoToRedBall-v0", BabyAIBot, QueryDQN),
+        ("minigrid:BabyAI-GoToRedBall-v0", "examples.babyai_teacher:plan", QueryDQN),
         ("ALE/Breakout-v5", breakout_teacher.follow_ball, QueryDQN),
     ],
 )
