@@ -119,8 +119,15 @@ def given(**arguments: Any) -> Callable[[Row], Any]:
     return lambda row: nullcontext(arguments)
 
 
-def share_of_budget(share: float) -> Callable[[Row], Any]:
-    return lambda row: nullcontext({"query_budget": int(share * row.budget)})
+def on_budget(share: float, method: str) -> Callable[[Row], Any]:
+    """`random` is told the run's length, so that it can spread its budget. `query` is not."""
+
+    def arguments(row: Row) -> Any:
+        budget = int(share * row.budget)
+        spread = {"ask_probability": budget / row.steps} if method == "random" else {}
+        return nullcontext({"method": method, "query_budget": budget} | spread)
+
+    return arguments
 
 
 @contextmanager
@@ -143,13 +150,12 @@ def owing_nothing(row: Row) -> Iterator[dict[str, Any]]:
 
 BASELINES = ("early", "random", "ask-for-help", "dagger", "dqfd", "air")
 METHODS = {name: given(method=name) for name in ("query", *BASELINES, "dqn")} | {
-    # Tuned on seeds 0 to 7. `random` is told the run's length, which `query` is not.
-    "random": lambda row: nullcontext(
-        {"method": "random", "ask_probability": row.budget / row.steps}
-    ),
     "ask-for-help": given(method="ask-for-help", help_gap=1.2),
-    "query/half": share_of_budget(0.5),
-    "query/quarter": share_of_budget(0.25),
+    "random": on_budget(1, "random"),
+    "random/half": on_budget(0.5, "random"),
+    "random/quarter": on_budget(0.25, "random"),
+    "query/half": on_budget(0.5, "query"),
+    "query/quarter": on_budget(0.25, "query"),
     "no-coverage": given(method=Anywhere),
     "no-owed": owing_nothing,
     "no-option-value": cheapest_first,

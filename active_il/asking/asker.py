@@ -51,6 +51,7 @@ class Asker:
         self.turns: dict[int, int] = {}  # the teacher whose turn goes on, by environment
         self._agreements: list[float] = []
         self._option_values: np.ndarray | None = None
+        self._n_envs = tools.n_envs
         self._tested = 0  # the answers that the weights have heard
 
     @property
@@ -118,10 +119,10 @@ class Asker:
             if not dones[env] and self._rng.random() >= termination:
                 self.turns[env] = int(teachers[env])
 
-    def end_episode(self, episode: Episode, n_envs: int) -> bool:
+    def end_episode(self, episode: Episode) -> bool:
         """Returns whether the student is now the one to keep."""
         spent = 1 - share_left(self.pool.ledger.n_queries, self.pool.budget_left)
-        return self.weights.end_episode(episode, n_envs, spent)
+        return self.weights.end_episode(episode, self._n_envs, spent)
 
     def record(self, record: Callable[..., None], reward_scale: float) -> None:
         if self._agreements:
@@ -154,12 +155,13 @@ class Asker:
         answers, n_actions = self.answers, getattr(self._space, "n", 0)
         first, self._tested = max(self._tested, len(answers) - MOST_TESTED), len(answers)
         for start in range(first, len(answers), TESTED_TOGETHER):
-            labels = answers.get(np.arange(start, min(start + TESTED_TOGETHER, len(answers))))
+            places = np.arange(start, min(start + TESTED_TOGETHER, len(answers)))
+            labels = answers.get(places)
             vectors = answer_vectors(labels.actions, labels.masks, n_actions)
-            for teacher, *row in zip(
-                labels.teachers, self._look(labels.obs)[1], vectors, strict=True
-            ):
-                self.weights.heard(answers.identities[teacher], *row)
+            rows = zip(places, labels.teachers, self._look(labels.obs)[1], vectors, strict=True)
+            for i, teacher, features, vector in rows:
+                apart = abs(answers.queries[i].step - answers.queries[i - 1].step) > self._n_envs
+                self.weights.heard(answers.identities[teacher], features, vector, apart=apart)
 
     def _offer(self, reward_scale: float) -> Offer:
         pool = self.pool

@@ -72,3 +72,4 @@ class Tools:
     look: Callable[[Obs], tuple[np.ndarray, np.ndarray]]
     new_network: Callable[[], Any]
     batch_size: int
+    n_envs: int

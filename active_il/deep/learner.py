@@ -233,7 +233,14 @@ class Learner(OffPolicyAlgorithm):
         normalize = _as_it_is if self.rollout is None else self.rollout.reader.normalize
         present = {teacher.name: teacher.identity for teacher in self.pool.teachers}
         answers = AnswerSet(self.ledger.log, present, normalize)
-        tools = Tools(self.rng, answers, self.policy.look, self.policy.new_network, self.batch_size)
+        tools = Tools(
+            self.rng,
+            answers,
+            self.policy.look,
+            self.policy.new_network,
+            self.batch_size,
+            self.n_envs,
+        )
         kind: Any = self.recipe.strategy if self.method != ABSENT_RULE or self.rule else Strategy
         rule = () if self.rule is None else (self.rule,)
         strategy = kind(tools, self._settings.get(kind.SETTINGS), *rule)

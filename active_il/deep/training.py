@@ -177,7 +177,7 @@ class TrainingLearner(Learner):
         self._on_step()
 
     def _end_episode(self, episode: Episode) -> None:
-        is_best = self.asker.end_episode(episode, self.n_envs)
+        is_best = self.asker.end_episode(episode)
         if (kept := self.policy.kept) is not None:
             if is_best:
                 kept.copy_from(self.policy.acting)

@@ -8,8 +8,7 @@ import numpy as np
 from active_il.maths.leverage import add_row, unit_rows
 
 RIDGE = 0.15
-# Stands for the correlation where every answer is the same, which is worse than telling nothing.
-UNVARIED = -0.5
+UNVARIED = 0.5  # the correlation that an answer counts against a teacher who has never varied
 
 
 def _nothing() -> np.ndarray:
@@ -25,13 +24,14 @@ class Skill:
     """
 
     count: int = 0
+    apart: int = 0  # the answers that did not follow straight on another
     inverse: np.ndarray = field(default_factory=_nothing)
     coefficients: np.ndarray = field(default_factory=_nothing)
     # Of the predictions and the answers: their means, and their centred products.
     means: np.ndarray = field(default_factory=_nothing)
     products: np.ndarray = field(default_factory=_nothing)
 
-    def add(self, features: np.ndarray, answer: np.ndarray) -> None:
+    def add(self, features: np.ndarray, answer: np.ndarray, *, apart: bool = True) -> None:
         """:param answer: a one-hot or a continuous action, which the student has not trained on"""
         row = np.append(unit_rows(features[None]), 1.0)  # with an intercept
         if not self.count:
@@ -40,7 +40,7 @@ class Skill:
         predicted, gain = row @ self.coefficients, np.empty(len(row))
         leverage = add_row(self.inverse, row, gain)
         self.coefficients += np.outer(gain / (1 + leverage), answer - predicted)
-        self.count += 1
+        self.count, self.apart = self.count + 1, self.apart + apart
         pair = np.stack([predicted, answer])
         change = pair - self.means  # Welford's update
         self.means = self.means + change / self.count
@@ -48,15 +48,18 @@ class Skill:
 
     @property
     def correlation(self) -> float:
-        """Between predictions and answers. It is near 0 for a random teacher."""
-        if self.count > 1 and not self.products[1, 1]:
-            return UNVARIED
+        """Between predictions and answers. It is near 0 for a random or a constant teacher."""
         spread = np.sqrt(np.diag(self.products).prod())
         return float(self.products[0, 1] / spread) if spread else 0.0
 
     def evidence(self, least: float) -> float:
-        """The log likelihood ratio of a correlation of twice `least` against one of 0."""
-        return 2 * least * self.count * (self.correlation - least)
+        """The log likelihood ratio of a correlation of twice `least` against one of 0.
+
+        Always giving the same answer counts for more, but not from one step to the next: good
+        teachers hold an action too.
+        """
+        unvaried = self.apart * (self.count > 1 and not self.products[1, 1])
+        return 2 * least * (self.count * (self.correlation - least) - UNVARIED * unvaried)
 
     def get_state(self) -> dict[str, Any]:
         return dict(vars(self))

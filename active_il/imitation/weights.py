@@ -71,9 +71,13 @@ class TeacherWeights:
             self.returns.step - self.returns.start if self.skills and self._is_alone else math.inf
         )
 
-    def heard(self, identity: str, features: np.ndarray, answer: np.ndarray) -> None:
+    def heard(
+        self, identity: str, features: np.ndarray, answer: np.ndarray, *, apart: bool = True
+    ) -> None:
         """A new answer as `answer_vectors` gives it, with the student's features of its state."""
-        self.skills.setdefault(identity, Skill()).add(features, answer)
+        self.skills.setdefault(identity, Skill()).add(features, answer, apart=apart)
+        if identity in self.on_trial:  # such as a person who has stepped in
+            self.on_trial = []
         self._decide()
 
     def end_episode(self, episode: Episode, n_envs: int, spent: float) -> bool:

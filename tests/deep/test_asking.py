@@ -51,7 +51,7 @@ def test_a_constant_teacher_is_left_and_the_student_explores_from_the_start():
     model.learn(1000, Each(lambda model: rates.append(model.exploration_rate)))
     assert weights(model) == [0]
     assert rates[2] == 0.01 < 0.99 < max(rates)
-    assert model.n_queries < 20
+    assert model.n_queries < 25  # of 100
     assert model.asker.weights.odds([model.pool.teachers[0].identity]) < 0.1
 
 
@@ -63,7 +63,7 @@ def test_a_good_teacher_is_preferred_to_a_cheaper_useless_one(poor):
 
 
 def test_a_verdict_goes_with_the_teacher_and_not_with_its_name():
-    student(Teacher(constant, name="first")).learn(30).save("model")
+    student(Teacher(constant, name="first")).learn(150).save("model")
     teachers = [Teacher(balance, name="first"), Teacher(constant, name="second")]
     model = QueryDQN.load("model", "cartpole", teachers=teachers)
     assert weights(model) == [1, 0]

@@ -72,6 +72,13 @@ def test_a_larger_budget_gives_a_teacher_longer():
     assert hear(TeacherWeights(TeacherSettings(), 10_000), "constant", 30).of(["constant"]) == [1]
 
 
+def test_a_teacher_may_hold_one_action_through_its_first_turn():
+    weights = TeacherWeights(TeacherSettings(), 1000)
+    for state in np.random.default_rng(0).normal(size=(100, 4)):
+        weights.heard("patient", state, np.array([0.5, -0.5]), apart=False)
+    assert weights.of(["patient"]) == [1]
+
+
 def test_a_teacher_in_doubt_is_dropped_only_beside_a_proven_one():
     weights = taught("constant", 3)
     assert weights.of(["constant", "unheard"]).tolist() == [1, 1]
@@ -110,6 +117,12 @@ def test_a_trial_ends_only_if_the_student_is_worse_alone(
     play(weights := taught(), scale * np.array(LEVEL + alone) + offset)
     assert weights.of(["good"]) == [weight]
     assert copy_is_ahead in (None, weights.best.is_ahead)
+
+
+def test_a_new_answer_ends_a_trial():
+    play(weights := taught(), LEVEL)
+    assert weights.of(["good"]) == [0]
+    assert hear(weights, "good", 1).of(["good"]) == [1]
 
 
 def test_the_copy_is_ahead_only_while_the_student_is_clearly_worse():
