@@ -2,6 +2,7 @@
 
 import os
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from active_il.envs.imports import import_named
@@ -58,7 +59,14 @@ def load_teacher(source: Any, env: Any, *, device: str = "cpu", seed: int | None
 
 
 def as_teacher(source: Any) -> Teacher:
-    return source if isinstance(source, Teacher) else Teacher(source)
+    """`module:name` may name a `Teacher` too. Options that are set around it override its own."""
+    terms = source if isinstance(source, Teacher) else Teacher(source)
+    if not isinstance(inner := _resolve(terms.source), Teacher):
+        return terms
+    options = {key: value for key, value in vars(terms).items() if key != "source"}
+    return as_teacher(
+        replace(inner, **{k: v for k, v in options.items() if v != getattr(Teacher, k)})
+    )
 
 
 def needs_env(teachers: Any) -> bool:
@@ -85,8 +93,6 @@ def _import(spec: str, role: str) -> Any:
     found = getattr(import_named(module, f"{role} {spec!r}"), attribute, None)
     if found is None or isinstance(found, str):
         raise InputError(f"{role} {spec!r}: the module {module!r} has no function {attribute!r}")
-    if isinstance(found, Teacher):
-        raise InputError(f"{role} {spec!r} is a Teacher; name its function, and give its options")
     return found
 
 

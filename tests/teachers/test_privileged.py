@@ -94,6 +94,14 @@ def test_an_error_beside_the_environment_names_the_teacher_and_spares_the_worker
     assert len(answers(clocks, "random")) == 12
 
 
+PEEKING = Teacher(lambda time: time, cost=0.5, budget=9, observe=lambda env: env.unwrapped.time)
+
+
+def test_a_module_may_hold_a_teacher_with_its_options():
+    given = answers(Clock(3), Teacher("tests.teachers.test_privileged:PEEKING", budget=4))
+    assert [(answer.action, answer.cost) for answer in given] == [(t, 0.5) for t in (0, 1, 2, 0)]
+
+
 def test_the_mask_is_all_true_where_there_is_none():
     assert [a.action for a in answers(Masked(), lambda mask: mask.argmax(), 3)] == [1, 0, 0]
     assert answers(Counter(), lambda mask: mask.all(), 1)[0].action == 1
