@@ -10,6 +10,7 @@ from active_il.errors import InputError
 from active_il.experiments.config import NO_TEACHER, Config
 from active_il.experiments.fingerprints import find_moved, fingerprint_of
 from active_il.teachers.human import as_human
+from active_il.teachers.loading import as_teacher
 from active_il.teachers.locate import is_file_spec
 from active_il.teachers.teacher import Teacher
 
@@ -26,7 +27,7 @@ def teachers_of(config: Config, files: Mapping[str, str] = {}) -> list[Teacher]:
         if path := options.get("statistics"):
             options["statistics"] = False if path.lower() == "false" else files.get(path, path)
         person = None if config.port is None else as_human(spec, port=config.port)
-        teachers.append(Teacher(person or files.get(spec, spec), **options))
+        teachers.append(as_teacher(Teacher(person or files.get(spec, spec), **options)))
     return teachers
 
 
