@@ -26,7 +26,8 @@ from active_il.networks.stored import load_weights, to_state_dict
 from active_il.networks.tensors import to_tensors
 
 METHODS = {name: methods.METHODS[name] for name in ("query", "early", "random", "dagger")}
-METHODS["query"] = replace(METHODS["query"], defaults={"query_rate": 0.2})
+# A continuous action takes more answers to copy, and its copy goes on improving for longer.
+METHODS["query"] = replace(METHODS["query"], defaults={"query_rate": 0.2, "plateau": 0.1})
 METHODS["sac"] = methods.METHODS["dqn"]
 GUIDED_ENTROPY = 2.0  # taken off the target entropy of each action's dimension
 
