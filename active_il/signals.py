@@ -28,7 +28,7 @@ _state = _State()
 def deferred_signals(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[None]:
     """Within this, a signal waits for `check_signals` or the end. A second one stops at once.
 
-    Signals that the program ignores (as under `nohup`) or handles itself are left alone.
+    A signal that the program handles itself is left alone, and so is a hang-up under `nohup`.
     """
     if _state.deferring or threading.current_thread() is not threading.main_thread():
         yield
@@ -37,7 +37,7 @@ def deferred_signals(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[None]:
     try:
         with ExitStack() as stack:
             for number in numbers:
-                if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                if _is_ours_to_handle(number):
                     stack.callback(signal.signal, number, signal.signal(number, _on_signal))
             yield
         check_signals()
@@ -60,6 +60,13 @@ def check_signals() -> None:
     """Raise `Interrupted` if a signal has been put off."""
     if _state.pending is not None:
         raise Interrupted(_state.pending)
+
+
+def _is_ours_to_handle(number: int) -> bool:
+    handler = signal.getsignal(number)
+    if handler == signal.SIG_IGN:  # a script's background job starts so, and is still sent it
+        return number == signal.SIGINT
+    return handler in (signal.SIG_DFL, signal.default_int_handler)
 
 
 def _on_signal(number: int, frame: object) -> None:

@@ -1,5 +1,6 @@
 import multiprocessing.util
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from active_il.cli.main import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 multiprocessing.util.get_temp_dir()  # now, since each test's temporary folder is removed after it
 
 

@@ -36,6 +36,7 @@ def test_examples_run_and_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("line", "result"),
     [
+        ("compare_sac.py --quick lander", "runs/*/report.html"),
         ("train_cartpole.py", "runs/*/summary.json"),
         ("reproduce_efd.py --quick", "runs/efd-quick/states_queried.png"),
         ("reproduce_query_option.py --quick cartpole", "runs/*/report.html"),

@@ -91,7 +91,9 @@ class TeacherPool:
         budget is spent, or the teacher works in the background."""
         teacher, answers = self.teachers[index], list[Query | None]()
         terms, source = teacher.terms, teacher.source
-        with deferred_signals([signal.SIGINT]), self.ledger.log.writing():
+        # Ctrl-C must not come between an answer and its record.
+        raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        with deferred_signals([signal.SIGINT] * raises), self.ledger.log.writing():
             if terms.background or (terms.workers > 1 and len(questions) > 1):
                 answers = self._ask_side_by_side(index, questions)
             elif (

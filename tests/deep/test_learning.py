@@ -136,9 +136,10 @@ def test_each_method_learns_cartpole_within_its_budget(method):
 
 @pytest.mark.parametrize("prize", [1e-4, 1e5])
 def test_any_reward_scale(prize):
-    model = QueryDQN("MlpPolicy", Chain(prize), gamma=0.8, **QUICK).learn(1500)
+    """With one-step targets, since longer ones take in the exploring actions too."""
+    model = QueryDQN("MlpPolicy", Chain(prize), gamma=0.8, n_steps=1, **QUICK).learn(1500)
     best = model.q_net(torch.arange(4)).detach().numpy()[:, 1]
-    np.testing.assert_allclose(best / prize, [0.512, 0.64, 0.8, 1], atol=0.15)
+    np.testing.assert_allclose(best / prize, [0.512, 0.64, 0.8, 1], atol=0.05)
 
 
 def test_a_dict_of_an_image_and_a_vector_is_learned():

@@ -159,9 +159,9 @@ def test_a_copy_trains_on_its_own(learner, task):
     model = learner("MlpPolicy", task, tensorboard_log="tb", **terms, **QUICK).learn(20)
     twin, unpickled = copy.deepcopy(model), pickle.loads(pickle.dumps(model))
     assert same_weights(model, twin)
-    assert not same_weights(model, twin.learn(10))
+    assert not same_weights(model, twin.learn(20))
     assert same_weights(model, unpickled)
-    assert (model.n_queries, twin.n_queries, unpickled.learn(5).n_queries) == (20, 30, 20)
+    assert (model.n_queries, twin.n_queries, unpickled.learn(5).n_queries) == (20, 40, 20)
 
 
 @pytest.mark.parametrize(("env", "teacher"), [(Signals, read_lamp), (Chain, lambda obs: 1)])
