@@ -3,7 +3,8 @@
 python benchmarks/suite.py [--methods query random ...] [--rows cartpole ...] [--seeds 10]
 
 Each run is a line of `--out`, and runs that are there already are not repeated. With `--seeds 0`
-it only reports. ACTIVE_IL_ZOO must name a folder of RL Zoo's trained agents.
+it only reports. Run it from the repository's root, with ACTIVE_IL_ZOO naming a folder of RL Zoo's
+trained agents.
 """
 
 import argparse
@@ -88,14 +89,16 @@ class Results:
             with self.path.open("a") as file:
                 file.write(json.dumps(self.runs[key]) + "\n")
 
-    def curves(self, method: str) -> dict[str, np.ndarray]:
+    def curves(self, method: str, *, keep_best: bool = True) -> dict[str, np.ndarray]:
         """For each row, queries and normalised scores, by seed and point."""
         found = defaultdict(list)
         for key, run in self.runs.items():
             if len(key) == 3 and key[1] == method:
                 ends = self.runs[ROWS[key[0]].reference_key]
                 low, span = ends["random"], ends["teacher"] - ends["random"]
-                found[key[0]].append((np.array(run["curve"]) - [0, low]) / [1, span])
+                curve = np.array(run["curve"])
+                curve[-1, 1] = curve[-1, 1] if keep_best else run["last"]
+                found[key[0]].append((curve - [0, low]) / [1, span])
         return {name: np.array(found[name]) for name in ROWS if name in found}
 
     def finals(self, method: str) -> dict[str, np.ndarray]:
@@ -128,12 +131,14 @@ def report(results: Results) -> None:
         if not (curves := results.curves(method)):
             continue
         print(f"\n{method}")
+        latest = results.curves(method, keep_best=False)
         for name, curve in curves.items():
             queries, scores = curve[..., 0], curve[..., 1]
             line = f"  {name:28} {len(curve):2} seeds  final {scores[:, -1].mean():5.2f}"
             line += (
                 f"  median {np.median(scores[:, -1]):5.2f}  queries {queries[:, -1].mean():5.0f}"
             )
+            line += f"  without keep_best {latest[name][:, -1, 1].mean():5.2f}"
             if ROWS[name].has_curve:
                 late = (queries[:, -1] - queries[:, CURVE_POINTS // 2 - 1]).mean()
                 line += f" ({late:.0f} in the later half)  over training {scores.mean():.2f}"

@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
-from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from active_il import AskRule, Teacher
 from active_il.asking.pacer import Paced, Pacer
@@ -47,30 +46,11 @@ SUITE = {
     "mountaincar": Row("MountainCar-v0", f"{ZOO}/dqn/MountainCar-v0_1", 100, 3_000),
     "lander": Row("LunarLander-v3", HEURISTIC, 100, 6_000),
     "lander-ppo": Row("LunarLander-v3", f"{ZOO}/ppo/LunarLander-v2_1", 200, 6_000),
-    "babyai": Row("minigrid:BabyAI-GoToRedBall-v0", "suite_cases:babyai_bot", 1_000, 15_000),
+    "babyai": Row("minigrid:BabyAI-GoToRedBall-v0", "examples.babyai_teacher:plan", 1_000, 15_000),
     "minatar": Row(
         "MinAtar/Breakout-v1", str(Path(__file__).with_name("minatar_teacher.zip")), 1_000, 20_000
     ),
 }
-
-
-class _BoundedBot(BabyAIBot):
-    """The bot can plan for ever in a room that a student has rearranged."""
-
-    searches = 0
-
-    def _shortest_path(self, *arguments: Any, **named: Any) -> Any:
-        self.searches += 1
-        assert self.searches < 100
-        return super()._shortest_path(*arguments, **named)
-
-
-def babyai_bot(env: Any) -> int | None:
-    """A new bot for each question, since one that is kept assumes that it has been obeyed."""
-    try:
-        return _BoundedBot(env).replan()
-    except AssertionError:
-        return None
 
 
 def constant(obs: np.ndarray) -> int:

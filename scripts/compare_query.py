@@ -18,7 +18,11 @@ TO_THE_END = {"stop_when_solved": False, "eval_every": 0}
 def studies(quick: bool) -> dict[str, dict]:
     def study(task: str, teacher: str, steps: int, count: int, **more: object) -> dict:
         grid = {"seed": seeds(1 if quick else count)}
-        grid |= {name: value for name, value in more.items() if isinstance(value, list)}
+        grid |= {
+            name: value[: 1 if quick else None]
+            for name, value in more.items()
+            if isinstance(value, list)
+        }
         table = {"task": task, "teacher": teacher, "steps": 300 if quick else steps}
         return table | {name: more[name] for name in more.keys() - grid} | {"sweep": [grid]}
 

@@ -18,7 +18,7 @@ WINDOW = 200  # the scores that a new one is ranked among
 # The teacher drives at first, for a tenth of the budget within these limits.
 FIRST_SHARE, FEWEST_FIRST, MOST_FIRST = 0.1, 5, 400
 LEAST_LEFT = 0.1  # so that the budget is spent in the end
-LEAST_PACE = 0.05  # below this, no answer is worth its price
+LEAST_WORTH = 0.05  # below this, no answer is worth its price
 MOST_OWED = 20.0
 UNBUDGETED = 500  # with no budget, this many queries halve the rate
 # What using up a query costs beside its price, in multiples of the reward scale.
@@ -47,14 +47,14 @@ class Pacer:
         self.latest, self.owed = np.empty(0), 1.0
 
     def wants(self, scores: np.ndarray, worth: np.ndarray, offer: Offer) -> np.ndarray:
-        """:param worth: from 0 to 1, the chosen teacher's value against its price"""
+        """:param worth: from 0 to 1, how far the chosen teacher's odds and price lower the rate"""
         self.latest = np.concatenate([self.latest, scores])[-max(WINDOW, len(scores)) :]
         above, equal = (f(self.latest, scores[:, None]).sum(1) for f in (np.greater, np.equal))
         ranks = (above + self.rng.random(len(scores)) * equal) / len(self.latest)
         left = max(
             share_left(offer.n_queries, offer.budget_left), LEAST_LEFT * (offer.budget < math.inf)
         )
-        rate = self.settings.query_rate * left * worth * (worth >= LEAST_PACE)
+        rate = self.settings.query_rate * left * worth * (worth >= LEAST_WORTH)
         first = FIRST_SHARE * offer.budget if offer.budget < math.inf else 0
         if offer.n_queries < min(max(first, FEWEST_FIRST), MOST_FIRST):
             wanted = (rate > 0) & (scores > -np.inf)
@@ -65,7 +65,7 @@ class Pacer:
 
 
 class Paced(Strategy):
-    """A rule, with the pacer. It asks the teacher whose value is highest for its price."""
+    """A rule, with the pacer. docs/method.md has the equation."""
 
     SETTINGS = PacerSettings
 
@@ -77,7 +77,7 @@ class Paced(Strategy):
         # A price that the user did not state says nothing about the reward's scale.
         cheapness = BUDGET_PRICE / (BUDGET_PRICE + offer.prices * offer.priced)
         worth = np.minimum(offer.odds, 1) * cheapness
-        teachers = self.choose(view, offer, offer.available & (worth >= LEAST_PACE))
+        teachers = self.choose(view, offer, offer.available & (worth >= LEAST_WORTH))
         scores = checked_scores(self.rule, view)
         wanted = self.pacer.wants(scores, (worth * offer.available)[teachers], offer)
         return np.where(wanted, teachers, NO_TEACHER), scores
