@@ -12,7 +12,7 @@ from suite import Results, iqm, resampled
 from suite_cases import BASELINES, GROUPS
 
 HERE = Path(__file__).parent
-SHARES = {25: "/quarter", 50: "/half", 100: ""}
+SHARES = {50: "/half", 100: ""}
 COLOURS = {"query": "#0072b2", "random": "#d55e00"}
 
 

@@ -28,7 +28,7 @@ def studies(quick: bool) -> dict[str, dict]:
 
     script = "examples.breakout_teacher:follow_ball"
     return {
-        "pong": study("pong", "pong", 100_000, 5),
+        "pong": study("pong", "pong", 60_000, 5),
         "sticky": study("pong-sticky", "pong", 100_000, 3, budget=3_000, **TO_THE_END),
         "breakout": study("ALE/Breakout-v5", script, 50_000, 3, budget=3_000, **TO_THE_END),
         "prices": study(
