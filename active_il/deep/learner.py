@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
@@ -281,6 +282,10 @@ class Learner(OffPolicyAlgorithm):
         values = (
             defaults | {"clip_rewards": env is not None and is_atari(env)} | self.recipe.defaults
         )
+        if env is not None and isinstance(env.observation_space, spaces.Discrete):
+            values["min_skill"] = (
+                0.0  # numbered states share nothing, so no answer predicts another
+            )
         if given["learning_rate"] is not None:  # a rate that is given is meant as it stands
             values["rate_boost"] = 1.0
         values |= {name: given[name] for name in defaults if given[name] is not None} | settings

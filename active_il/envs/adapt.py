@@ -41,7 +41,8 @@ def match_layout(given: spaces.Space, wanted: spaces.Space, name: object) -> Cal
 
 def space_like(sample: Obs, wanted: spaces.Space) -> spaces.Space:
     """The space of a sample that a user made for `wanted`, whose bounds it is taken to have."""
-    parts, targets = {}, leaves(wanted)
+    parts: dict[str, spaces.Space] = {}
+    targets = leaves(wanted)
     for key, value in leaves(sample).items():
         array, target = np.asarray(value), targets.get(key)
         if array.dtype.kind not in "biuf":

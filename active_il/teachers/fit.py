@@ -24,8 +24,9 @@ def check_gym_normalization(agent: Agent, has_statistics: bool, env: Any, name: 
             f"teacher {name!r} needs raw observations, which NormalizeObservation hides from it. "
             f"Use SB3's VecNormalize for the student instead, or give it observe=. {way_out}"
         )
-    comparable = last is not None and last.shape[1:] == given.shape and not has_statistics
-    if unbounded and comparable and far_outside(last, given.low, given.high).any():
+    if last is None or last.shape[1:] != given.shape or has_statistics:
+        return
+    if unbounded and far_outside(last, given.low, given.high).any():
         raise InputError(
             f"teacher {name!r} was trained on observations far outside this environment's bounds, "
             "as under NormalizeObservation, whose statistics are not saved with a model. Give it "

@@ -99,7 +99,8 @@ def _play(env: VecEnv, act: Act) -> Play:
     env.action_space.seed(0)
     obs = env.reset()
     while len(play.returns) < EPISODES and sum(map(len, play.episodes)) < STEPS:
-        seen, total, done = [], 0.0, False
+        seen: list[Any] = []
+        total, done = 0.0, False
         while not done and len(seen) < 2 * STEPS:
             seen.append(numbers(obs)[0])
             masks = read_masks(env) if masked else None

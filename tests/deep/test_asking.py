@@ -128,3 +128,11 @@ def test_only_a_default_learning_rate_is_boosted_and_only_while_imitating():
     assert rate(read_lamp) == pytest.approx(1e-3)
     assert rate(read_lamp, learning_rate=1e-4) == 1e-4
     assert rate(()) == 3e-4
+
+
+def test_a_teacher_of_numbered_states_is_not_dropped_for_being_unpredictable():
+    table = np.random.default_rng(0).integers(6, size=500)
+    taxi = next(name for name in gym.registry if name.startswith("Taxi"))
+    model = QueryDQN("MlpPolicy", taxi, teachers=lambda s: table[s], query_budget=100, seed=0)
+    assert model.learn(600).guidance == 1
+    assert model.n_queries > 40
