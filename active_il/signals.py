@@ -17,7 +17,8 @@ class _State(threading.local):
     """Python handles signals in the main thread alone, so each thread has its own."""
 
     deferring: bool = False
-    interruptible: bool = False
+    grace: float | None = None  # None outside `interruptible`
+    timer: threading.Timer | None = None
     pending: int | None = None
 
 
@@ -46,14 +47,17 @@ def deferred_signals(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[None]:
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """For waits that may never end, such as a teacher's call: a signal stops them at once."""
-    earlier, _state.interruptible = _state.interruptible, True
+def interruptible(grace: float = 0) -> Iterator[None]:
+    """For waits that may never end: a signal stops them, after `grace` seconds or a second one."""
+    earlier, _state.grace = _state.grace, grace * hasattr(signal, "pthread_kill")
     try:
-        check_signals()
+        if _state.pending is not None:
+            _interrupt_soon(_state.pending)
         yield
     finally:
-        _state.interruptible = earlier
+        _state.grace = earlier
+        if _state.timer is not None:
+            _state.timer.cancel()
 
 
 def check_signals() -> None:
@@ -71,7 +75,19 @@ def _is_ours_to_handle(number: int) -> bool:
 
 def _on_signal(number: int, frame: object) -> None:
     again, _state.pending = _state.pending is not None, number
-    if _state.interruptible:
-        raise Interrupted(number)
-    if again:  # the state may be torn, which callers tell from the type
+    if _state.grace is not None:
+        if again:
+            raise Interrupted(number)
+        _interrupt_soon(number)
+    elif again:  # the state may be torn, which callers tell from the type
         raise KeyboardInterrupt
+
+
+def _interrupt_soon(number: int) -> None:
+    if not _state.grace:
+        raise Interrupted(number)
+    # Sent to this very thread, so that it wakes from a sleep or a socket.
+    _state.timer = threading.Timer(
+        _state.grace, signal.pthread_kill, (threading.get_ident(), number)
+    )
+    _state.timer.start()

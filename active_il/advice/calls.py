@@ -18,6 +18,7 @@ from active_il.teachers.teacher import Question
 from active_il.teachers.threads import within
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 30.0
+GRACE_SECONDS = 3.0  # how long a run that is stopping waits for the calls under way
 MAX_FAILING = 5  # questions in a row, after which a teacher with retries stops the run
 
 
@@ -82,7 +83,7 @@ class Calls:
             """After a timeout this runs on, so that a late answer is still kept."""
             answers = []
             try:
-                with teacher_errors(teacher.name), interruptible():
+                with teacher_errors(teacher.name), interruptible(GRACE_SECONDS):
                     if source is None:
                         raise NotAsked
                     answers.append(source.answer(asked))
@@ -95,7 +96,7 @@ class Calls:
         with self._noting_failure(teacher, [query], began):
             if timeout is None:
                 return call()
-            with teacher_errors(teacher.name), interruptible():
+            with teacher_errors(teacher.name), interruptible(GRACE_SECONDS):
                 within(timeout, call)
 
     @contextmanager

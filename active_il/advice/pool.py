@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from active_il.advice.calls import Calls
+from active_il.advice.calls import GRACE_SECONDS, Calls
 from active_il.advice.ledger import Ledger
 from active_il.advice.members import Member
 from active_il.advice.records import Query
 from active_il.errors import NotAsked, TeacherLeft, teacher_errors
-from active_il.signals import deferred_signals, interruptible
+from active_il.signals import check_signals, deferred_signals, interruptible
 from active_il.teachers.teacher import Progress, Question, Source
 from active_il.teachers.threads import in_thread
-
-GRACE_SECONDS = 3.0  # how long a run that is stopping waits for the calls under way
 
 
 class TeacherPool:
@@ -177,6 +175,7 @@ class TeacherPool:
         teacher = self.teachers[index]
         if (source := teacher.source) is None or self._room(index) <= 0:
             return None
+        check_signals()  # before anything more is paid for
         packed, prepared = self.ledger.log.packer.pack(question.obs), None
         with suppress(NotAsked), _unless_left(teacher):
             prepared = source.prepare(question._replace(budget_left=self.remaining(index)))

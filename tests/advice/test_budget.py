@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -103,6 +104,20 @@ def test_ctrl_c_as_an_answer_arrives_keeps_that_answer(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.learn(5)
     assert [query.status for query in read_advice("log")] == ["answered"]
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0, "answered"), (60, "failed")])
+def test_ctrl_c_lets_a_call_finish_unless_it_hangs(monkeypatch, seconds, status):
+    def teacher(obs):
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(seconds)
+        return 0
+
+    monkeypatch.setattr(calls, "GRACE_SECONDS", 0.05 if seconds else 60)
+    env = make_env("cartpole", 3)
+    with pytest.raises(KeyboardInterrupt):
+        QueryDQN("MlpPolicy", env, teachers=teacher, advice_log="log", **IDLE).learn(9)
+    assert [query.status for query in read_advice("log")] == [status]
 
 
 def test_an_error_names_a_recovery_file_which_a_save_removes():
