@@ -19,7 +19,7 @@ from active_il.deep import methods, sac_settings
 from active_il.deep.sac_update import SACUpdate, Temperature
 from active_il.deep.saving import SavingLearner
 from active_il.envs.observations import Obs
-from active_il.errors import InputError, check_number
+from active_il.errors import InputError, as_list, check_number
 from active_il.networks.optimizer import load_optimizer
 from active_il.networks.sac_policy import QuerySACPolicy
 from active_il.networks.stored import load_weights, to_state_dict
@@ -89,6 +89,8 @@ class QuerySAC(SavingLearner, SAC):
         given = {k: v for k, v in locals().items() if k not in ("self", "settings")}
         if action_noise is not None:
             raise InputError("QuerySAC explores by its policy's own noise; leave action_noise out")
+        if method == "sac" or not (as_list(teachers) or as_list(advice)):
+            given |= {k: v for k, v in sac_settings.UNGUIDED.items() if given[k] is None}
         self._construct(given, settings)
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:

@@ -41,6 +41,8 @@ IMAGES = VECTORS | {
     "batch_size": 32,
     "train_freq": 4,
 }
+# With nothing to imitate, a student that explores as little settles for the first thing it finds.
+UNGUIDED: dict[str, Any] = {"ent_coef": "auto", "learning_starts": 1_000}
 
 # The settings under which, with no teacher, an update is exactly SB3's.
 PLAIN: dict[str, Any] = {
