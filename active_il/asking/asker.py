@@ -68,7 +68,8 @@ class Asker:
         """:param actions: what the student does where it is not advised"""
         nobody = np.full(len(actions), NO_TEACHER), np.zeros(len(actions), bool)
         if view is None:
-            self.take_in()
+            if self.pool.teachers:  # the last calls may still be under way
+                self.take_in()
             return Choice(actions, *nobody, {})
         offer = self._offer(reward_scale)
         choice = Choice(self.strategy.own_actions(view, offer, actions), *nobody, {})
@@ -94,11 +95,14 @@ class Asker:
                 for env, action in zip(envs, own, strict=True)
             ]
             self._carry_out(teacher, questions, offer, choice)
-        self.take_in()
+        self.take_in({answer: view.features[env] for env, answer in choice.followed.items()})
         return choice
 
-    def take_in(self) -> None:
-        """Pass on the answers that have come, in this step or from the background."""
+    def take_in(self, seen: dict[Query, np.ndarray] | None = None) -> None:
+        """Pass on the answers that have come, in this step or from the background.
+
+        :param seen: the features of answered states that the student has just looked at
+        """
         new = self.pool.collect()
         self.answers.catch_up()
         if new:
@@ -108,7 +112,7 @@ class Asker:
             )
             self._agreements += agreement(given, own).tolist()
         if self._tested < len(self.answers) and self.weights.settings != UNJUDGED:
-            self._test_answers()
+            self._test_answers(seen or {})
 
     def end_step(self, teachers: np.ndarray, dones: np.ndarray) -> None:
         """Each turn ends with its teacher's termination probability, and with its episode."""
@@ -150,7 +154,7 @@ class Asker:
             self.weights.set_state(state["weights"])
             self._tested = min(state["tested"], len(self.answers))
 
-    def _test_answers(self) -> None:
+    def _test_answers(self, seen: dict[Query, np.ndarray]) -> None:
         """Before any update has used them, as the test of a teacher's skill requires."""
         answers, n_actions = self.answers, getattr(self._space, "n", 0)
         first, self._tested = max(self._tested, len(answers) - MOST_TESTED), len(answers)
@@ -158,7 +162,9 @@ class Asker:
             places = np.arange(start, min(start + TESTED_TOGETHER, len(answers)))
             labels = answers.get(places)
             vectors = answer_vectors(labels.actions, labels.masks, n_actions)
-            rows = zip(places, labels.teachers, self._look(labels.obs)[1], vectors, strict=True)
+            known: Any = [seen[query] for i in places if (query := answers.queries[i]) in seen]
+            known = known if len(known) == len(places) else self._look(labels.obs)[1]
+            rows = zip(places, labels.teachers, known, vectors, strict=True)
             for i, teacher, features, vector in rows:
                 apart = abs(answers.queries[i].step - answers.queries[i - 1].step) > self._n_envs
                 self.weights.heard(answers.identities[teacher], features, vector, apart=apart)

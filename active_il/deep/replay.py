@@ -111,10 +111,10 @@ class OptionReplay(BaseBuffer):
         for key, store in self.stores.items():
             store.add(obs[key], next_obs[key], row, row if self.full else 0, linked)
         rewards = np.sign(step.rewards) if self.clip_rewards else step.rewards
-        self.largest_reward = max(self.largest_reward, float(np.abs(rewards).max()))
+        self.largest_reward = max(self.largest_reward, *map(abs, rewards.tolist()))
         self.actions[row], self.teachers[row] = step.actions, step.teachers
         self.rewards[row], self.errors[row] = rewards, 1.0
-        ended = step.terminated | (step.dones & (not self.handle_timeout_termination))
+        ended = step.terminated if self.handle_timeout_termination else step.terminated | step.dones
         self.flags[row] = ended * TERMINATED + linked * LINKED + step.continued * CONTINUED
         self.masked[row] = False if step.masks is None else ~step.masks
         self.next_masked[row] = False if step.next_masks is None else ~step.next_masks

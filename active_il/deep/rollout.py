@@ -38,14 +38,15 @@ class Rollout:
         self.obs: Obs = None
         self.masks: np.ndarray | None = None
         self.infos: list[dict[str, Any]] = []
-        self._tally = np.zeros((env.num_envs, 3))  # score, steps and advised steps
+        self._scores, self._advised, self._began = np.zeros((3, env.num_envs))  # of each episode
+        self._steps = 0
 
     def start(self, obs: Obs) -> None:
         """:param obs: what `env.reset()` has just returned"""
         self.obs = _finite(self.reader.reset(obs))
         self.masks = read_masks(self.env) if has_masks(self.env) else None
         self.infos = list(self.env.unwrapped.reset_infos)
-        self._tally[:] = 0
+        self._scores[:], self._advised[:], self._began[:] = 0, 0, self._steps
 
     def question(self, env: int) -> Question:
         mask = None if self.masks is None else self.masks[env]
@@ -66,16 +67,16 @@ class Rollout:
             raise InputError(f"the environment gave the rewards {rewards}; they must be finite")
         self.obs, self.infos = _finite(obs), list(infos)
         self.masks = None if masks is None else read_masks(self.env)
-        self._tally[:, 0] += rewards
-        self._tally[:, 1] += 1
-        self._tally[:, 2] += advised
+        self._scores += rewards
+        self._advised += advised
+        self._steps += 1
         terminated, episodes = dones.copy(), []
         for env in ended:
             terminated[env] = not infos[env].get("TimeLimit.truncated", False)
             self.infos[env] = self.env.unwrapped.reset_infos[env]
-            score, length, helped = self._tally[env].tolist()
-            episodes.append(Episode(env, score, int(length), int(helped)))
-            self._tally[env] = 0
+            length, helped = int(self._steps - self._began[env]), int(self._advised[env])
+            episodes.append(Episode(env, float(self._scores[env]), length, helped))
+            self._scores[env], self._advised[env], self._began[env] = 0, 0, self._steps
         life_lost = np.array([info.get("life_lost", False) for info in infos], bool)
         next_masks = None if self.masks is None else self.masks & ~dones[:, None]
         next_obs = _finite(next_obs) if ended else next_obs

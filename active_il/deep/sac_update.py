@@ -103,7 +103,7 @@ class SACUpdate:
             distances = distance_loss(actor.modes(features[n_steps:]), self._tensor(labels.actions))
             losses["imitation_loss"] = distances @ self._tensor(shares)
         first, *others = (loss for name, loss in losses.items() if name != "critic_loss")
-        descend(actor.optimizer, sum(others, first))
+        descend(actor.optimizer, sum(others, first), only_own=True)
         self.losses = {name: loss.detach() for name, loss in losses.items()}
 
     def noise(self, rows: int) -> Tensor:

@@ -94,5 +94,11 @@ def _bound(bound: np.ndarray) -> Any:
 
 def is_finite(obs: Obs) -> bool:
     """Whether every number is one that float32 can hold."""
-    floats = (array for array in map(np.asarray, leaves(obs).values()) if array.dtype.kind == "f")
-    return all(float(np.abs(array).max(initial=0)) < 3e38 for array in floats)
+    if isinstance(obs, dict):
+        return all(map(is_finite, obs.values()))
+    array = np.asarray(obs)
+    if array.dtype.kind != "f":
+        return True
+    if array.size <= 32:  # quicker than NumPy's calls, and this runs at every step
+        return sum(map(abs, array.ravel().tolist())) < 3e38
+    return float(np.abs(array).max()) < 3e38

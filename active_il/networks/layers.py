@@ -43,9 +43,9 @@ class _Linear(nn.Linear):
     """Large products go through oneDNN: torch's default, MKL, has half its speed on AMD."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        large = (
-            not _is_recorded() and len(x) * self.in_features * self.out_features >= _WORTH_ONEDNN
-        )
+        rows = x.shape[0]  # no int while its size is traced
+        large = type(rows) is int and rows * self.in_features * self.out_features >= _WORTH_ONEDNN
+        large = large and not _is_recorded()
         if large and x.is_cpu and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
             product = _Product.apply if torch.is_grad_enabled() else _times_transposed
             return product(x, self.weight, self.bias)

@@ -19,13 +19,20 @@ def with_fused_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
 
 
 def descend(
-    optimizer: torch.optim.Optimizer, loss: torch.Tensor, max_norm: float = math.inf
+    optimizer: torch.optim.Optimizer,
+    loss: torch.Tensor,
+    max_norm: float = math.inf,
+    *,
+    only_own: bool = False,
 ) -> None:
-    """One step down the loss, with the gradient clipped as SB3 clips it."""
+    """One step down the loss, with the gradient clipped as SB3 clips it.
+
+    :param only_own: spare the gradients of other networks that the loss passes through
+    """
     weights = [w for group in optimizer.param_groups for w in group["params"] if w.requires_grad]
     for weight in weights:
         weight.grad = None
-    loss.backward(inputs=weights)
+    loss.backward(inputs=weights if only_own else None)
     gradients = [grad for weight in weights if (grad := weight.grad) is not None]
     clipping = max_norm < math.inf
     size = (
