@@ -53,11 +53,11 @@ def levels(task: str, teacher: str, games: int) -> tuple[float, float]:
 
 def print_shares(root: Path) -> None:
     """Final scores in percent of the way from random play to the teacher."""
-    for name, (task, teacher, *_) in ROWS.items():
+    for name, (task, teacher, *_, count) in ROWS.items():
         folders = sorted(root.glob(f"{name}*/"))
         for group in group_runs(read_runs(folders)[0])[task] if folders else ():
             runs = [run.summary for run in group.runs if run.finished]
-            low, high = levels(task, teacher, 1 if root.name.endswith("quick") else 100)
+            low, high = levels(task, teacher, 1 if root.name.endswith("quick") else 10 * count)
             scores = np.array([run.score for run in runs])
             shares = Sample(100 * (scores - low) / (high - low), np.zeros(len(runs), bool))
             curves = [[round(point["score"]) for point in run.curve] for run in runs]
