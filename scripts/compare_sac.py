@@ -56,7 +56,8 @@ def print_shares(root: Path) -> None:
     for name, (task, teacher, *_, count) in ROWS.items():
         folders = sorted(root.glob(f"{name}*/"))
         for group in group_runs(read_runs(folders)[0])[task] if folders else ():
-            runs = [run.summary for run in group.runs if run.finished]
+            if not (runs := [run.summary for run in group.runs if run.finished]):
+                continue
             low, high = levels(task, teacher, 1 if root.name.endswith("quick") else 10 * count)
             scores = np.array([run.score for run in runs])
             shares = Sample(100 * (scores - low) / (high - low), np.zeros(len(runs), bool))

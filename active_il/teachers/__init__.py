@@ -1,1 +1,1 @@
-"""Teachers, and the panel through which every one of them is asked."""
+"""What a teacher is, and how one is loaded: checkpoints, functions and people."""
