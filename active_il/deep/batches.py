@@ -1,9 +1,11 @@
 """Prepares the batches of several updates together, which is quicker than one at a time."""
 
-import numpy as np
-import torch
+from collections.abc import Iterator
+from typing import Any
 
-from active_il.envs.observations import Obs, from_leaves, leaves
+import numpy as np
+
+from active_il.envs.observations import Obs, from_leaves, leaves, take
 
 # As many as stay within the processor's cache.
 BULK_BYTES, BULK_ROWS = 2**20, 1024
@@ -15,12 +17,16 @@ def bulk_sizes(count: int, batch_size: int, obs_bytes: int) -> list[int]:
     return [min(most, count - done) for done in range(0, count, most)]
 
 
-def by_update(array: np.ndarray | None, count: int, device: torch.device) -> tuple:
-    """A tensor for each update, or None for each."""
-    if array is None:
-        return (None,) * count
-    split = np.ascontiguousarray(array).reshape(count, -1, *array.shape[1:])
-    return torch.from_numpy(split).to(device, non_blocking=True).unbind()
+def by_update(columns: tuple[Any, ...], count: int) -> Iterator[tuple[Any, ...]]:
+    """Each update's rows of these arrays, dicts of arrays or Nones."""
+    if count == 1:
+        return iter([columns])
+
+    def split(column: Obs) -> list[Any]:
+        size = len(next(iter(leaves(column).values()))) // count
+        return [take(column, slice(i * size, (i + 1) * size)) for i in range(count)]
+
+    return zip(*([None] * count if x is None else split(x) for x in columns), strict=True)
 
 
 def interleave(parts: list[Obs], count: int) -> Obs:

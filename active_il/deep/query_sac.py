@@ -23,7 +23,6 @@ from active_il.errors import InputError, as_list, check_number
 from active_il.networks.optimizer import load_optimizer
 from active_il.networks.sac_policy import QuerySACPolicy
 from active_il.networks.stored import load_weights, to_state_dict
-from active_il.networks.tensors import to_tensors
 
 METHODS = {name: methods.METHODS[name] for name in ("query", "early", "random", "dagger")}
 # A continuous action takes more answers to copy, and its copy goes on improving for longer.
@@ -97,7 +96,7 @@ class QuerySAC(SavingLearner, SAC):
         policy, averaging = self.policy, self.own_settings.averaging
         self._calibrate()
         rate = self.lr_schedule(self._current_progress_remaining)
-        for optimizer in self._optimizers().values():
+        for optimizer in self.update.optimizers.values():
             update_learning_rate(optimizer, rate)
         prices = np.array([teacher.cost / policy.reward_scale for teacher in self.pool.teachers])
         weights = self._answer_weights() * bool(self.imitation_settings.imitation_weight)
@@ -108,10 +107,9 @@ class QuerySAC(SavingLearner, SAC):
         if policy.has_modes:
             policy.set_training_mode(True)
         for _ in range(gradient_steps):
-            self.update.step(batch_size, self.replay, prices, self.answers, weights)
+            tau = self.tau * ((self._n_updates + 1) % self.target_update_interval == 0)
+            self.update.step(batch_size, tau, self.replay, prices, self.answers, weights)
             self._n_updates += 1
-            if self.recipe.reinforce and self._n_updates % self.target_update_interval == 0:
-                policy.critic_target.follow(policy.critic, self.tau)
         if policy.has_modes:
             policy.set_training_mode(False)
         if policy.actor_average is not None:
@@ -132,32 +130,27 @@ class QuerySAC(SavingLearner, SAC):
         self.logger.record("train/ent_coef", self._temperature.log_value.exp().item())
         super().dump_logs()
 
-    @torch.no_grad()
     def _propose(self, masks: None) -> tuple[View | None, np.ndarray]:  # type: ignore[override]
-        actor, obs, view = self.policy.acting, to_tensors(self._last_obs, self.device), None
-        features, noise = actor.features(obs), self.update.noise(self.n_envs)
+        actor, obs, view = self.policy.acting, self._last_obs, None
         at_random = self._warming_up and not self.use_sde_at_warmup
+        noise = self.update.noise(self.n_envs)
+        drawing = self.recipe.reinforce and not at_random
+        if drawing and self.use_sde and self._new_noise_due():
+            actor.reset_noise(self.n_envs)
+        modes, features, leads, *drawn = actor.act(obs, noise if drawing else None)
         if self.asker.needs_view:
-            modes = actor.modes(features)
-            values, count = (
-                self.policy.values_at(obs, features, modes),
-                self.policy.critic.n_critics,
-            )
+            values = self.policy.critic.judge(obs, modes)
             view = self._view(
-                values=values[:, :count],
-                option_values=values[:, count:],
-                features=features.cpu().numpy(),
-                actions=modes.cpu().numpy(),
+                values=values,
+                option_values=values.max(axis=1, keepdims=True) + leads,
+                features=features,
+                actions=modes.copy(),
                 masks=None,
                 exploring=np.full(self.n_envs, at_random),
             )
         if at_random:
             return view, self.rng.uniform(-1, 1, noise.shape).astype(np.float32)
-        if not self.recipe.reinforce:
-            return view, actor.modes(features).cpu().numpy()
-        if self.use_sde and self._new_noise_due():
-            actor.reset_noise(self.n_envs)
-        return view, actor.draw(features, noise)[0].cpu().numpy()
+        return view, drawn[0] if drawing else modes
 
     def _new_noise_due(self) -> bool:
         """As in SB3: after each round of updates, and every `sde_sample_freq` steps."""
@@ -195,16 +188,10 @@ class QuerySAC(SavingLearner, SAC):
         parts = self._temperature, self.recipe, self.imitation_settings, self.rng, normalize
         return SACUpdate(self.policy, *parts)
 
-    def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        optimizers = {"actor": self.actor.optimizer, "critic": self.critic.optimizer}
-        return optimizers | (
-            {"entropy": self.ent_coef_optimizer} if self.ent_coef_optimizer else {}
-        )
-
     def _training_state(self) -> dict[str, Any]:
         networks = {name: getattr(self, name) for name in ("actor", "critic", "critic_target")}
         state = {name: network.state_dict() for name, network in networks.items()}
-        optimizers = {name: each.state_dict() for name, each in self._optimizers().items()}
+        optimizers = {name: each.state_dict() for name, each in self.update.optimizers.items()}
         return state | {"optimizers": optimizers, "log_ent_coef": self.log_ent_coef}
 
     def _restore_networks(self, state: dict[str, Any], renumbering: list[int]) -> None:
@@ -219,6 +206,6 @@ class QuerySAC(SavingLearner, SAC):
             getattr(policy, name).load_state_dict(training[name])
         if self.ent_coef_optimizer is not None:
             self._temperature.log_value.data.copy_(training["log_ent_coef"])
-        for name, optimizer in self._optimizers().items():
+        for name, optimizer in self.update.optimizers.items():
             if name in training["optimizers"] and state["head"] == policy.head:
                 load_optimizer(optimizer, training["optimizers"][name])

@@ -41,7 +41,7 @@ def margin_loss(
     q: torch.Tensor, actions: torch.Tensor, masks: torch.Tensor | None, margin: float = MARGIN
 ) -> torch.Tensor:
     """The advised action must lead every other allowed one by `margin` (Hester et al., DQfD)."""
-    others = margin * (1 - F.one_hot(actions, q.shape[1]))
+    others = torch.full_like(q, margin).scatter_(1, actions[:, None], 0.0)
     return mask_logits(q + others, masks).amax(dim=1) - q.gather(1, actions[:, None])[:, 0]
 
 

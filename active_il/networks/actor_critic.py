@@ -1,6 +1,8 @@
 """SB3's actor and critics for SAC, with LayerNorm and a query option for each teacher."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,6 @@ from torch import nn
 from active_il.envs.actions import to_env
 from active_il.envs.observations import Obs
 from active_il.networks.network import Network, hidden_layers, in_place
-from active_il.networks.tensors import to_tensors
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -44,6 +45,7 @@ class OptionActor(Network, Actor):
         for weight in self.options.parameters() if self.options else ():
             nn.init.zeros_(weight)
         self.finish()
+        self.has_modes |= self.use_sde
 
     def features(self, obs: Obs) -> torch.Tensor:
         return hidden_layers(self._layers, self.encode(obs))
@@ -65,11 +67,21 @@ class OptionActor(Network, Actor):
     def forward(self, obs: Obs, deterministic: bool = False) -> torch.Tensor:
         return self.modes(self.features(obs)) if deterministic else super().forward(obs)
 
-    @torch.no_grad()
+    def act(self, obs: Obs, noise: np.ndarray | None = None) -> list[np.ndarray]:
+        """For a batch of arrays: the deterministic actions, the features, each option's lead over
+        those actions, and with `noise` also random actions."""
+
+        def all_of(tensors: Obs, noise: torch.Tensor | None) -> list[torch.Tensor]:
+            features = self.features(tensors)
+            leads = features[:, :0] if self.options is None else self.options.forward(features)
+            drawn = [] if noise is None else [self.draw(features, noise)[0]]
+            return [self.modes(features), features, leads, *drawn]
+
+        return self.infer(all_of, obs, noise)
+
     def greedy(self, obs: Obs, masks: None = None) -> np.ndarray:
         """The deterministic actions for a batch of arrays, as the environment takes them."""
-        actions = self.modes(self.features(to_tensors(obs, self._device)))
-        return to_env(actions.cpu().numpy(), self.action_space)
+        return to_env(self.act(obs)[0], self.action_space)
 
 
 class ScaledCritic(Network, ContinuousCritic):
@@ -94,6 +106,22 @@ class ScaledCritic(Network, ContinuousCritic):
         """A column for each critic, in multiples of the reward scale."""
         x = torch.cat([encoded, actions], dim=1)
         return torch.cat([hidden_layers(layers, x) for layers in self._layers], dim=1)
+
+    def judge(self, obs: Obs, actions: np.ndarray) -> np.ndarray:
+        """`values` for a batch of arrays."""
+        return self.infer(lambda x, a: [self.values(self.encode(x), a)], obs, actions)[0]
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """What is computed within gives gradients to the actions, and spares the critics'."""
+        weights = [weight for weight in self.weights if weight.requires_grad]
+        for weight in weights:
+            weight.requires_grad_(False)
+        try:
+            yield
+        finally:
+            for weight in weights:
+                weight.requires_grad_(True)
 
     def forward(self, obs: Obs, actions: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return (self.values(self.encode(obs), actions) * self.reward_scale.float()).split(1, dim=1)

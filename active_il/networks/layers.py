@@ -12,11 +12,17 @@ _WORTH_ONEDNN = 4_000_000
 
 
 _KNOWN_PACKAGES = ("torch.nn.modules.", "stable_baselines3.", "sb3_contrib.", "active_il.")
+_MODAL = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd, nn.RReLU)
 
 
 def is_known(module: nn.Module) -> bool:
     """Whether its own `forward` is a library's, whose habits we know, and not a user's."""
     return type(module).__module__.startswith(_KNOWN_PACKAGES)
+
+
+def has_modes(network: nn.Module) -> bool:
+    """Whether it may compute otherwise in training, or from one call to the next."""
+    return any(isinstance(part, _MODAL) or not is_known(part) for part in network.modules())
 
 
 def takes_channels_last(network: nn.Module) -> bool:

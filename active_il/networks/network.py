@@ -1,16 +1,20 @@
 """What the networks of both learners share: reading observations, and following another."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from active_il.envs.observations import Obs
+from active_il.networks.captured import Captured, Function
 from active_il.networks.encoder import Encoder
-from active_il.networks.layers import speed_up, takes_channels_last
+from active_il.networks.layers import has_modes, speed_up, takes_channels_last
 from active_il.networks.tensors import in_usual_layout
 
 
@@ -23,6 +27,16 @@ class Network(BaseModel):
         self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
         self._channels_last = takes_channels_last(self.features_extractor)
         speed_up(self, channels_last=self._channels_last)
+        self.has_modes, self._captured = has_modes(self), Captured()
+
+    @torch.no_grad()
+    def infer(self, function: Function, *inputs: Any, key: Hashable = ()) -> list[np.ndarray]:
+        """Call one of its methods on arrays, with no gradient.
+
+        :param key: whatever else the method's operations depend on
+        """
+        key = None if self.has_modes else (function.__name__, key)
+        return self._captured(function, inputs, self.weights, key)
 
     def encode(self, obs: Obs) -> torch.Tensor:
         """The features extractor's output for raw tensors."""
@@ -46,17 +60,21 @@ class Network(BaseModel):
     def follow(self, other: "Network", share: float) -> None:
         """Move a share of the way to another network's weights, and take its buffers."""
         (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
-        torch._foreach_lerp_(weights, other_weights, share)
-        if buffers:
-            torch._foreach_copy_(buffers, other_buffers)
+        get_ema_multi_avg_fn(1 - share)(weights, other_weights, None)
+        for own, theirs in zip(buffers, other_buffers, strict=True):
+            own.copy_(theirs)
+
+    @property
+    def weights(self) -> list[torch.Tensor]:
+        return self._tensors[0]
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        vars(self).pop("_tensors", None)  # moving to another device makes new buffers
+        return super()._apply(fn, recurse)
 
     @cached_property
     def _tensors(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
         return list(self.parameters()), list(self.buffers())
-
-    @property
-    def _device(self) -> torch.device:
-        return self._tensors[0][-1].device
 
 
 def hidden_layers(layers: list[nn.Module], x: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from active_il.networks.encoder import Encoder
 from active_il.networks.encodings import Encodings
 from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
-from active_il.networks.policy_parts import has_modes, with_encoder
+from active_il.networks.policy_parts import with_encoder
 from active_il.networks.q_network import OptionNetwork
 
 
@@ -57,7 +57,7 @@ class QueryPolicy(DQNPolicy):
         super().__init__(observation_space, action_space, lr_schedule, **with_fused_adam(kwargs))
         self.q_net_average = deepcopy(self.q_net_target) if averaged else None
         self.kept = Kept(deepcopy(self.q_net_target)) if keeps_best else None
-        self.has_modes = has_modes(self.q_net)
+        self.has_modes = self.q_net.has_modes
 
     @property
     def player(self) -> OptionNetwork:

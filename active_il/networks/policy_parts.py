@@ -3,13 +3,9 @@
 from typing import Any
 
 from gymnasium import spaces
-from torch import nn
 
 from active_il.networks.encoder import Encoder
 from active_il.networks.encodings import Encodings, choose_encodings, in_order
-from active_il.networks.layers import is_known
-
-_MODAL = (nn.modules.batchnorm._NormBase, nn.modules.dropout._DropoutNd, nn.RReLU)
 
 
 def with_encoder(
@@ -25,8 +21,3 @@ def with_encoder(
         given = kwargs.get("features_extractor_kwargs") or {}
         kwargs["features_extractor_kwargs"] = given | {"encodings": encodings}
     return in_order(space, encodings), encodings
-
-
-def has_modes(network: nn.Module) -> bool:
-    """Switching modes walks every module, so it is skipped where it is known to change nothing."""
-    return any(isinstance(part, _MODAL) or not is_known(part) for part in network.modules())

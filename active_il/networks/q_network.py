@@ -14,7 +14,6 @@ from active_il.envs.observations import Obs
 from active_il.maths.choice import best_allowed
 from active_il.networks.encoder import CompactCNN
 from active_il.networks.network import Network, hidden_layers, in_place
-from active_il.networks.tensors import to_tensors
 
 
 class OptionNetwork(Network, QNetwork):
@@ -88,11 +87,15 @@ class OptionNetwork(Network, QNetwork):
         layers = [layer for layer in (self._layers[-1], self.value, self.options) if layer]
         return [weight for layer in layers for weight in layer.parameters()]
 
-    @torch.no_grad()
-    def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
+    def look(self, obs: Obs, *, half: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """`values` and `features` for a batch of arrays, from one forward pass."""
-        features = self.features(to_tensors(obs, self._device))
-        return self.values(features).cpu().numpy(), features.cpu().numpy()
+
+        def both(tensors: Obs) -> tuple[torch.Tensor, torch.Tensor]:
+            features = self.features(tensors, half=half)
+            return self.values(features), features
+
+        values, features = self.infer(both, obs, key=half)
+        return values, features
 
     def greedy(self, obs: Obs, masks: np.ndarray | None = None) -> np.ndarray:
         """The best primitive actions (Eq. 3), numbered as the environment numbers them."""

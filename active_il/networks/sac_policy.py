@@ -14,8 +14,7 @@ from active_il.networks.actor_critic import OptionActor, ScaledCritic
 from active_il.networks.encodings import Encodings
 from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
-from active_il.networks.policy_parts import has_modes, with_encoder
-from active_il.networks.tensors import to_tensors
+from active_il.networks.policy_parts import with_encoder
 
 # Copying a teacher closely takes a larger network than judging actions does.
 HIDDEN = {"pi": [256, 256, 256], "qf": [128, 128]}
@@ -59,7 +58,7 @@ class QuerySACPolicy(SACPolicy):
         if self.actor_average is not None:
             self.actor_average.load_state_dict(self.actor.state_dict())
         self.kept = Kept(self.make_actor()) if keeps_best else None
-        self.has_modes = has_modes(self)
+        self.has_modes = self.actor.has_modes or self.critic.has_modes
 
     @property
     def player(self) -> OptionActor:
@@ -104,24 +103,10 @@ class QuerySACPolicy(SACPolicy):
     def new_network(self) -> OptionActor:
         return self.make_actor()
 
-    @torch.no_grad()
-    def values_at(self, obs: Obs, features: torch.Tensor, actions: torch.Tensor) -> np.ndarray:
-        """Each critic's value of the actions, then each query option's."""
-        values = self.critic.values(self.critic.encode(obs), actions)
-        if (options := self.acting.options) is not None:
-            values = torch.cat(
-                [values, values.amax(1, keepdim=True) + options.forward(features)], 1
-            )
-        return values.cpu().numpy()
-
-    @torch.no_grad()
     def look(self, obs: Obs) -> tuple[np.ndarray, np.ndarray]:
-        """`values_at` the deterministic actions, and the actor's features, for arrays."""
-        tensors = to_tensors(obs, self.device)
-        features = self.acting.features(tensors)
-        return self.values_at(
-            tensors, features, self.acting.modes(features)
-        ), features.cpu().numpy()
+        """The deterministic actions and the actor's features, for a batch of arrays."""
+        modes, features, _ = self.acting.act(obs)
+        return modes, features
 
     def _predict(self, observation: Obs, deterministic: bool = False) -> torch.Tensor:
         return self.player(observation, deterministic)

@@ -23,14 +23,25 @@ def _plain_tensor(array: np.ndarray) -> torch.Tensor:
 
 
 def _to_tensor(array: np.ndarray) -> torch.Tensor:
-    if array.ndim != 4 or array.dtype != np.uint8:
-        return torch.from_numpy(np.require(array, requirements=("C", "W")))
+    if _is_pixels(array):
+        return torch.from_numpy(laid_out(array))
+    return torch.from_numpy(np.require(array, requirements=("C", "W")))
+
+
+def laid_out(array: np.ndarray) -> np.ndarray:
+    """The same array; but a batch of images is channels-last in memory."""
+    if not _is_pixels(array):
+        return array
     count, channels, height, width = array.shape
     if channels == 4 and array.flags.c_contiguous:
         packed = _interleave(array.reshape(count, 4, -1)).view(np.uint8)
     else:
         packed = np.require(array.transpose(0, 2, 3, 1), requirements=("C", "W"))
-    return torch.from_numpy(packed.reshape(count, height, width, channels)).permute(0, 3, 1, 2)
+    return packed.reshape(count, height, width, channels).transpose(0, 3, 1, 2)
+
+
+def _is_pixels(array: np.ndarray) -> bool:
+    return array.ndim == 4 and array.dtype == np.uint8
 
 
 @jit

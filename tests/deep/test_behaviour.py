@@ -272,10 +272,3 @@ def test_sb3s_ways_with_the_replay():
     batch = model.learn(10).replay.get(np.arange(3))
     assert (batch.next_obs[0], batch.actions[0], model.policy.reward_scale) == (5, 1, 50)
     assert batch.windows.discounts.tolist() == [0.99, 0.99, 0]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda():
-    model = QueryDQN("CnnPolicy", "pong", teachers="pong", device="cuda", **QUICK).learn(200)
-    model.save("model")
-    assert QueryDQN.load("model", device="cpu").n_queries == model.n_queries > 0

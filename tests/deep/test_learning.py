@@ -14,7 +14,7 @@ from active_il.deep.methods import METHODS
 from active_il.deep.settings import PLAIN
 from active_il.experiments.config import DEEP_METHODS
 from active_il.imitation.losses import cross_entropy_loss, margin_loss
-from active_il.networks.optimizer import descend
+from active_il.networks.optimizer import descend, rate_of
 from tests.toys import QUICK, Chain, Signals, balance, read_lamp
 
 TABULAR = {"net_arch": [], "dueling": False}
@@ -149,13 +149,14 @@ def test_a_dict_of_an_image_and_a_vector_is_learned():
 
 @pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop])
 @pytest.mark.parametrize("max_norm", [0.1, 1e6])
-def test_the_short_cut_through_the_optimiser_takes_torchs_own_steps(kind, max_norm):
+def test_descending_takes_torchs_own_steps(kind, max_norm):
     network = {"optimizer_class": kind, "optimizer_kwargs": {"weight_decay": 0.1}}
     ours, theirs = (
         QueryDQN("MlpPolicy", "cartpole", policy_kwargs=network, seed=0) for _ in range(2)
     )
     for obs in torch.randn(4, 8, 4):
-        descend(ours.policy.optimizer, ours.q_net(obs).square().sum(), max_norm)
+        rate = torch.tensor(rate_of(ours.policy.optimizer))
+        descend(ours.policy.optimizer, ours.q_net(obs).square().sum(), rate, max_norm)
         theirs.policy.optimizer.zero_grad()
         theirs.q_net(obs).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.q_net.parameters(), max_norm)

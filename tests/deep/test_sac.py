@@ -52,7 +52,7 @@ def test_with_the_extras_off_one_update_equals_sb3s(monkeypatch):
         buffer.add(*(np.array([x]) for x in step), np.array([False]), [{}])
     monkeypatch.setattr(ours.replay, "draw", lambda *_: batch)
     monkeypatch.setattr(buffer, "sample", lambda *_, env: buffer._get_samples(np.arange(32)))
-    monkeypatch.setattr(ours.update, "noise", lambda rows: torch.randn(rows, 1))
+    monkeypatch.setattr(ours.update, "noise", lambda _, n: np.stack([torch.randn(n, 1) for _ in "ab"]))
     for model in (ours, theirs):
         torch.manual_seed(0)
         model.train(2, 32)
@@ -86,7 +86,7 @@ def test_an_option_learns_what_its_teachers_action_gains():
     settings = {"method": "tests.deep.test_saving:Restless", "imitation_weight": 0, "train_freq": 1}
     model = QuerySAC("MlpPolicy", Aim(), teachers=teachers, learning_rate=5e-3, **settings, **SMALL)
     model.asker.strategy.ask = lambda view, offer: (view.step % 3 - 1, np.zeros(1))
-    good, bad = model.learn(300).policy.look(np.array([[0.7, 0.0]], "f"))[0][0, 2:]
+    good, bad = model.learn(300).policy.acting.act(np.array([[0.7, 0.0]], "f"))[2][0]
     assert (good - bad) * model.policy.reward_scale == pytest.approx(0.7**2 + 0.75**2, abs=0.4)
 
 
