@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,7 @@ def train(row: Row, method: str, seed: int) -> Run:
         "curve": curve,
         "last": last,
         "answers": answers,
+        "device": model.device.type,
         "seconds": round(time.process_time() - began, 1),
     }
 
@@ -77,17 +79,26 @@ def reference(row: Row) -> Run:
     return {"random": np.mean(result.random), "teacher": np.mean(result.scores)}
 
 
+def measure(key: tuple) -> Run:
+    """:param key: a row's name, a method and a seed; or a row's `reference_key`"""
+    if len(key) == 3:
+        return {"key": key} | train(ROWS[key[0]], *key[1:])
+    return {"key": key} | reference(next(r for r in ROWS.values() if r.reference_key == key))
+
+
 class Results:
     def __init__(self, path: Path) -> None:
         self.path = path
         lines = path.read_text().splitlines() if path.exists() else []
         self.runs = {tuple(run["key"]): run for run in map(json.loads, lines)}
 
-    def need(self, key: tuple, make: Any, *arguments: Any) -> None:
-        if key not in self.runs:
-            self.runs[key] = {"key": key} | make(*arguments)
-            with self.path.open("a") as file:
-                file.write(json.dumps(self.runs[key]) + "\n")
+    def complete(self, keys: list[tuple], jobs: int) -> None:
+        missing = [key for key in dict.fromkeys(keys) if key not in self.runs]
+        with get_context("spawn").Pool(max(min(jobs, len(missing)), 1)) as workers:
+            for run in workers.imap_unordered(measure, missing):
+                self.runs[run["key"]] = run
+                with self.path.open("a") as file:
+                    file.write(json.dumps(run) + "\n")
 
     def curves(self, method: str, *, keep_best: bool = True) -> dict[str, np.ndarray]:
         """For each row, queries and normalised scores, by seed and point."""
@@ -166,17 +177,15 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100, help="tune on seeds below 100")
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/suite.jsonl"))
     options = parser.parse_args()
     options.out.parent.mkdir(parents=True, exist_ok=True)
     results = Results(options.out)
     names = [name for given in options.rows for name in GROUPS.get(given, [given])]
-    for seed in range(options.first_seed, options.first_seed + options.seeds):
-        for name in names:
-            row = ROWS[name]
-            results.need(row.reference_key, reference, row)
-            for method in options.methods:
-                results.need((name, method, seed), train, row, method, seed)
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    runs = [(name, method, seed) for seed in seeds for name in names for method in options.methods]
+    results.complete([ROWS[key[0]].reference_key for key in runs] + runs, options.jobs)
     report(results)
 
 

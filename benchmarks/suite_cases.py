@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -11,7 +11,8 @@ from unittest.mock import patch
 import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
-from active_il import AskRule, Teacher
+from active_il import AskRule, QueryDQN, Teacher
+from active_il.asking import pacer
 from active_il.asking.pacer import Paced, Pacer
 
 ZOO = os.environ.get("ACTIVE_IL_ZOO", "rl-trained-agents")
@@ -128,13 +129,34 @@ def owing_nothing(row: Row) -> Iterator[dict[str, Any]]:
         yield {}
 
 
+@contextmanager
+def without_first_turn(row: Row) -> Iterator[dict[str, Any]]:
+    with patch.object(pacer, "FIRST_SHARE", 0):
+        yield {}
+
+
+def with_shared_loss(method: str) -> Callable[[Row], Any]:
+    """`dqfd` and `air` score higher with the others' imitation loss than as published."""
+
+    @contextmanager
+    def arguments(row: Row) -> Iterator[dict[str, Any]]:
+        changed = replace(QueryDQN.METHODS[method], imitation="cross-entropy")
+        with patch.dict(QueryDQN.METHODS, {method: changed}):
+            yield {"method": method}
+
+    return arguments
+
+
 BASELINES = ("early", "random", "ask-for-help", "dagger", "dqfd", "air")
 METHODS = {name: given(method=name) for name in ("query", *BASELINES, "dqn")} | {
-    "ask-for-help": given(method="ask-for-help", help_gap=1.2),
+    "ask-for-help": given(method="ask-for-help", help_gap=2.4),
+    "dqfd": with_shared_loss("dqfd"),
+    "air": with_shared_loss("air"),
     "random": on_budget(1, "random"),
     "random/half": on_budget(0.5, "random"),
     "query/half": on_budget(0.5, "query"),
     "no-coverage": given(method=Anywhere),
+    "no-first-turn": without_first_turn,
     "no-owed": owing_nothing,
     "no-option-value": cheapest_first,
     "no-skill": given(min_skill=0),
