@@ -2,7 +2,7 @@
 
 python scripts/compare_query.py [--quick] [PART ...]
 
-Run it from the repository's root, where the Breakout teacher is found.
+Run it from the repository's root, where the scripted teachers are found.
 """
 
 from pathlib import Path
@@ -26,11 +26,12 @@ def studies(quick: bool) -> dict[str, dict]:
         table = {"task": task, "teacher": teacher, "steps": 300 if quick else steps}
         return table | {name: more[name] for name in more.keys() - grid} | {"sweep": [grid]}
 
-    script = "examples.breakout_teacher:follow_ball"
+    scripted = {"steps": 50_000, "count": 3, "budget": 3_000, **TO_THE_END}
     return {
         "pong": study("pong", "pong", 60_000, 5),
         "sticky": study("pong-sticky", "pong", 100_000, 3, budget=3_000, **TO_THE_END),
-        "breakout": study("ALE/Breakout-v5", script, 50_000, 3, budget=3_000, **TO_THE_END),
+        "breakout": study("ALE/Breakout-v5", "examples.breakout_teacher:follow_ball", **scripted),
+        "freeway": study("ALE/Freeway-v5", "examples.freeway_teacher:cross", **scripted),
         "prices": study(
             "cartpole", "cartpole", 1_000, 3, cost=[0.001, 0.01, 0.1, 1.0], **TO_THE_END
         ),

@@ -28,7 +28,8 @@ class Judge(BaseCallback):
 
     A check plays a few trial games, and goes on to a full evaluation only if one of them reaches
     the threshold. Either stops once it cannot pass. For a point of the learning curve, a full
-    evaluation is played out whatever happens; on Atari, where games are long, the trial is.
+    evaluation is played out whatever happens; on Atari, where games are long, the trial's
+    first game is.
     """
 
     def __init__(self, watch: Watch, evaluator: Evaluator) -> None:
@@ -108,10 +109,11 @@ class Judge(BaseCallback):
         if needed is None and not for_curve:
             return False
         seed = [self.config.seed, self.watch.model.num_timesteps, 0]
-        stop_at = None if for_curve else needed
-        scores = self.evaluator.play(self._act, games, seed, needed=stop_at, by_any=True)
+        counted = for_curve * (games if needed is None else 1)  # the others may stop early
+        play = self.evaluator.play
+        scores = play(self._act, games, seed, needed=needed, by_any=True, at_least=counted)
         if for_curve:
-            self.watch.scored(statistics.fmean(scores))
+            self.watch.scored(statistics.fmean(scores[:counted]))
         return needed is not None and max(scores, default=-math.inf) >= needed
 
     def _evaluate(self, at_least: int, *, final: bool = False, patience: float = math.inf) -> None:

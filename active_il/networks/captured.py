@@ -108,7 +108,6 @@ class _Capture:
             return function(*tensors)
 
     def _graph(self, function: Function, tensors: list, device: torch.device) -> Any:
-        """The copies to the GPU and back are part of the graph."""
         graph = torch.cuda.CUDAGraph()
 
         def send(tensor: torch.Tensor) -> torch.Tensor:
@@ -117,16 +116,19 @@ class _Capture:
         def replay() -> None:
             with torch.cuda.device(device):
                 graph.replay()
+                for output, result in zip(outputs, results, strict=True):
+                    output.copy_(result, non_blocking=True)
                 torch.cuda.current_stream().synchronize()
 
         with _CAPTURING, torch.cuda.device(device):
             how: Any = {"stream": _stream(device), "capture_error_mode": "thread_local"}
             with torch.cuda.graph(graph, **how):
                 results = function(*(None if x is None else map_obs(send, x) for x in tensors))
-                results = [result.detach().to("cpu", non_blocking=True) for result in results]
+        results = [result.detach() for result in results]
+        outputs = [torch.empty_like(x, device="cpu", pin_memory=True) for x in results]
         self._replay = replay
         replay()
-        return results
+        return outputs
 
 
 @cache

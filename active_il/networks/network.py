@@ -11,11 +11,14 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from active_il.envs.observations import Obs
+from active_il.envs.observations import Obs, batch_length, leaves, take
 from active_il.networks.captured import Captured, Function
 from active_il.networks.encoder import Encoder
 from active_il.networks.layers import has_modes, speed_up, takes_channels_last
 from active_il.networks.tensors import in_usual_layout
+
+# On a CPU, a larger batch leaves the cache, and its layers fault in new memory at every call.
+PIECE_BYTES = 2**20
 
 
 class Network(BaseModel):
@@ -36,7 +39,15 @@ class Network(BaseModel):
         :param key: whatever else the method's operations depend on
         """
         key = None if self.has_modes else (function.__name__, key)
-        return self._captured(function, inputs, self.weights, key)
+        n_bytes = sum(x.nbytes for x in leaves(inputs[0]).values())
+        if n_bytes <= PIECE_BYTES or not self.weights[-1].is_cpu or self.has_modes:
+            return self._captured(function, inputs, self.weights, key)
+        rows = batch_length(inputs[0])
+        size, results = max(PIECE_BYTES * rows // n_bytes, 1), []
+        for start in range(0, rows, size):
+            piece = [None if x is None else take(x, slice(start, start + size)) for x in inputs]
+            results.append(self._captured(function, piece, self.weights, key))
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
     def encode(self, obs: Obs) -> torch.Tensor:
         """The features extractor's output for raw tensors."""

@@ -15,7 +15,7 @@ from active_il.networks.encoder import Encoder
 from active_il.networks.encodings import Encodings
 from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
-from active_il.networks.policy_parts import with_encoder
+from active_il.networks.policy_parts import rescale, with_encoder
 from active_il.networks.q_network import OptionNetwork
 
 
@@ -103,13 +103,8 @@ class QueryPolicy(DQNPolicy):
     def reward_scale(self) -> float:
         return self.q_net.scale
 
-    @torch.no_grad()
     def set_reward_scale(self, scale: float, *, keep_values: bool = False) -> None:
-        """With `keep_values`, Q stays as it is in the environment's reward (as in PopArt)."""
-        for network in self.networks:
-            for weight in network.output_weights() if keep_values else ():
-                weight *= network.scale / scale
-            network.reward_scale.fill_(scale)
+        rescale(self.networks, scale, keep_values)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return (
@@ -117,9 +112,3 @@ class QueryPolicy(DQNPolicy):
             | self.head
             | {"averaged": self.q_net_average is not None, "keeps_best": self.kept is not None}
         )
-
-
-def make_network(space: spaces.Space, actions: spaces.Discrete, arguments: Any) -> OptionNetwork:
-    """A policy's network alone. Making a real optimiser imports torch's compiler: a second."""
-    inert = {"optimizer_class": lambda *args, **kwargs: None}
-    return QueryPolicy(space, actions, lambda _: 0.0, **arguments | inert).q_net

@@ -14,7 +14,7 @@ from active_il.networks.actor_critic import OptionActor, ScaledCritic
 from active_il.networks.encodings import Encodings
 from active_il.networks.kept import Kept, player_of
 from active_il.networks.optimizer import with_fused_adam
-from active_il.networks.policy_parts import with_encoder
+from active_il.networks.policy_parts import rescale, with_encoder
 
 # Copying a teacher closely takes a larger network than judging actions does.
 HIDDEN = {"pi": [256, 256, 256], "qf": [128, 128]}
@@ -82,13 +82,8 @@ class QuerySACPolicy(SACPolicy):
     def reward_scale(self) -> float:
         return self.critic.reward_scale.item()
 
-    @torch.no_grad()
     def set_reward_scale(self, scale: float, *, keep_values: bool = False) -> None:
-        """With `keep_values`, Q stays as it is in the environment's reward (as in PopArt)."""
-        for critic in (self.critic, self.critic_target):
-            for weight in critic.output_weights() if keep_values else ():
-                weight *= critic.reward_scale.item() / scale
-            critic.reward_scale.fill_(scale)
+        rescale((self.critic, self.critic_target), scale, keep_values)
 
     def make_actor(self, features_extractor: Any = None) -> OptionActor:
         arguments = self._update_features_extractor(self.actor_kwargs, features_extractor)
@@ -114,9 +109,3 @@ class QuerySACPolicy(SACPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         averaged = {"averaged": self.actor_average is not None, "keeps_best": self.kept is not None}
         return super()._get_constructor_parameters() | self.head | averaged
-
-
-def make_actor(space: spaces.Space, actions: spaces.Box, arguments: Any) -> OptionActor:
-    """A policy's actor alone. Making a real optimiser imports torch's compiler: a second."""
-    inert = {"optimizer_class": lambda *args, **kwargs: None}
-    return QuerySACPolicy(space, actions, lambda _: 0.0, **arguments | inert).actor

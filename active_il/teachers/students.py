@@ -13,8 +13,9 @@ from active_il.envs.features import stored_features
 from active_il.envs.observations import Obs, space_from_data
 from active_il.maths.choice import best_allowed
 from active_il.networks.encodings import upgrade_head
-from active_il.networks.policy import make_network
-from active_il.networks.sac_policy import make_actor
+from active_il.networks.policy import QueryPolicy
+from active_il.networks.policy_parts import network_alone
+from active_il.networks.sac_policy import QuerySACPolicy
 from active_il.networks.stored import resolve_classes, to_state_dict
 from active_il.storage.models import read_model_file
 from active_il.teachers.statistics import Statistics
@@ -50,11 +51,11 @@ def read_student(path: Path, device: str) -> Student:
         return Student(space, actions, act, weights, {}, transposed=[])
     arguments = resolve_classes(state["policy"]["kwargs"], path)
     arguments |= upgrade_head(state["head"], space)
-    network: Any
     if isinstance(actions, spaces.Box):
-        network = make_actor(space, actions, arguments | {"use_sde": state["arguments"]["use_sde"]})
+        arguments["use_sde"] = state["arguments"]["use_sde"]
+        network = network_alone(QuerySACPolicy, space, actions, arguments)
     else:
-        network = make_network(space, spaces.Discrete(actions.n), arguments)
+        network = network_alone(QueryPolicy, space, spaces.Discrete(actions.n), arguments)
     network.load_state_dict(to_state_dict(weights))
     network.to(device).eval()
     statistics, transposed = state["statistics"] or {}, state.get("transposed")

@@ -52,7 +52,9 @@ def test_with_the_extras_off_one_update_equals_sb3s(monkeypatch):
         buffer.add(*(np.array([x]) for x in step), np.array([False]), [{}])
     monkeypatch.setattr(ours.replay, "draw", lambda *_: batch)
     monkeypatch.setattr(buffer, "sample", lambda *_, env: buffer._get_samples(np.arange(32)))
-    monkeypatch.setattr(ours.update, "noise", lambda _, n: np.stack([torch.randn(n, 1) for _ in "ab"]))
+    monkeypatch.setattr(
+        ours.update, "noise", lambda _, n: np.stack([torch.randn(n, 1) for _ in "ab"])
+    )
     for model in (ours, theirs):
         torch.manual_seed(0)
         model.train(2, 32)

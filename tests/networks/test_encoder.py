@@ -16,7 +16,8 @@ from active_il.envs.observations import take
 from active_il.errors import InputError
 from active_il.networks.encoder import Encoder
 from active_il.networks.encodings import choose_encodings, has_images, planes_shape, upgrade_head
-from active_il.networks.policy import make_network
+from active_il.networks.policy import QueryPolicy
+from active_il.networks.policy_parts import network_alone
 from active_il.networks.tensors import to_tensors
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
@@ -29,7 +30,7 @@ def bytes_of(*shape):
 
 def network(space, **arguments):
     torch.manual_seed(0)
-    return make_network(space, spaces.Discrete(3), arguments)
+    return network_alone(QueryPolicy, space, spaces.Discrete(3), arguments)
 
 
 def sample(space, count):
