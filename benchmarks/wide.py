@@ -5,6 +5,7 @@ python benchmarks/wide.py [NAME ...]
 
 import contextlib
 import io
+import subprocess
 import sys
 import tempfile
 import time
@@ -62,6 +63,23 @@ def dict_observations():
         rate(QueryDQN("MultiInputPolicy", env, **FAST), 500, 2000),
         "steps/s",
     )
+
+
+def grids():
+    for task in ("minigrid:BabyAI-GoToRedBall-v0", "MinAtar/Breakout-v1"):
+        model = QueryDQN("MlpPolicy", task, teachers="random", min_skill=0, **FAST)
+        yield f"{task}, with a teacher", rate(model, 400, 1500), "steps/s"
+
+
+def camera():
+    frames = np.random.default_rng(0).integers(256, size=(8, 480, 640, 3), dtype=np.uint8) // 64
+    space = gym.spaces.Box(0, 255, frames.shape[1:], "u1")
+    env = gym.wrappers.TransformObservation(
+        gym.make("CartPole-v1"), lambda x: frames[int(1e4 * x[2]) % 8], space
+    )
+    terms = {"teachers": "random", "min_skill": 0, "learning_starts": 100, "buffer_size": 1_000}
+    model = QueryDQN("CnnPolicy", env, **terms, **FAST)
+    yield "480x640 colour images, with a teacher", rate(model, 200, 300), "steps/s"
 
 
 def teachers():
@@ -165,11 +183,24 @@ def sweeps():
     Path("grid.toml").write_text(tomli_w.dumps(table | {"sweep": {"seed": list(range(16))}}))
     one, two = (command(f"sweep grid.toml --jobs {jobs} --out jobs{jobs}") for jobs in (1, 2))
     yield "sweep, two jobs against one", one / two, "x"
+    table |= {"teacher": "cartpole", "steps": 100, "sweep": {"seed": list(range(100))}}
+    Path("short.toml").write_text(tomli_w.dumps(table))
+    yield "sweep of 100 runs of 100 steps", command("sweep short.toml --out short"), "s"
+
+
+def start_up():
+    line = [Path(sys.executable).with_name("active-il"), "train", "cartpole", "--steps", "100"]
+    line += ["--teacher", "cartpole", "--out", "brief"]
+    for name, arguments in {
+        "train for 100 steps, in a new process": line,
+        "importing SB3, in a new process": [sys.executable, "-c", "import stable_baselines3"],
+    }.items():
+        yield name, timed(subprocess.run, arguments, capture_output=True, check=True), "s"
 
 
 PARTS = (
-    *(games, environments, dict_observations, teachers, slow_teachers, continuous),
-    *(growth, linear, report, safety, sweeps),
+    *(games, environments, dict_observations, grids, camera, teachers, slow_teachers),
+    *(continuous, growth, linear, report, safety, sweeps, start_up),
 )
 
 if __name__ == "__main__":
