@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: pong test lint bench
@@ -26,6 +26,9 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
+# Box2D is built from source, and finds swig only outside pip's isolated build.
 .venv/.tested: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt setuptools swig
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install --quiet -c constraints.txt --no-build-isolation box2d-py
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@ .venv/.installed
