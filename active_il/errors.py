@@ -51,7 +51,7 @@ def teacher_errors(name: str) -> Iterator[None]:
     """Put the teacher's name on whatever it raises."""
     try:
         yield
-    except (TeacherLeft, NotAsked, TeacherError):
+    except TeacherLeft, NotAsked, TeacherError:
         raise
     except Exception as error:
         kind, text = error.args if isinstance(error, RemoteError) else (type(error).__name__, error)

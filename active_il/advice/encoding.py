@@ -98,7 +98,7 @@ def decode_records(data: bytes, contents: Contents) -> None:
         contents.end = offset + _FRAME.size + len(payload)
         try:
             _restore(contents, offset, kind, payload)
-        except (ValueError, LookupError, TypeError, struct.error):
+        except ValueError, LookupError, TypeError, struct.error:
             contents.damaged_bytes += len(payload)
     contents.damaged_bytes += len(data) - contents.end
 

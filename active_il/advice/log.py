@@ -58,7 +58,7 @@ class AdviceLog:
         vars(self).update(state, mutex=threading.RLock())
 
     @classmethod
-    def read(cls, source: str | os.PathLike[str]) -> "AdviceLog":
+    def read(cls, source: str | os.PathLike[str]) -> AdviceLog:
         """A copy in memory of the advice in a log file, a saved model or a run folder."""
         path = Path(source).expanduser()
         if path.is_dir():
@@ -77,7 +77,7 @@ class AdviceLog:
             raise InputError(f"cannot read advice from {path}: {error.strerror}") from error
 
     @classmethod
-    def _read_folder(cls, folder: Path) -> "AdviceLog":
+    def _read_folder(cls, folder: Path) -> AdviceLog:
         """The log, with whatever it has lost that the folder's model still holds."""
         logs, errors = [], []
         for name in (
@@ -95,7 +95,7 @@ class AdviceLog:
         return logs[0]
 
     @classmethod
-    def from_bytes(cls, data: bytes, name: object) -> "AdviceLog":
+    def from_bytes(cls, data: bytes, name: object) -> AdviceLog:
         contents = _decode(data, name)
         log = cls(contents.observation_space, contents.action_space)
         log._merge(contents.queries)
@@ -147,7 +147,7 @@ class AdviceLog:
             self._count(query)
         return query
 
-    def merge(self, other: "AdviceLog") -> None:
+    def merge(self, other: AdviceLog) -> None:
         """Gain what only another copy of this log holds, charges and all."""
         with self.mutex, self.writing():
             ours, self.queries = self.queries, [replace(query) for query in other.queries]

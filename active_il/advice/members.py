@@ -59,7 +59,7 @@ class Member:
             generator.bit_generator.state = saved
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Member":
+    def from_state(cls, state: dict[str, Any]) -> Member:
         terms = Teacher(None, state["cost"], state["termination"], state["name"])
         return cls(
             state["name"], state["identity"], state["cost"], terms, None, state.get("priced", True)

@@ -54,7 +54,7 @@ def checked_scores(rule: AskRule, view: View) -> np.ndarray:
     given, count = rule.score(view), len(view.values)
     try:
         scores = np.asarray(given, float).reshape(count)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         scores = np.full(count, np.nan)
     if np.isnan(scores).any():
         raise InputError(

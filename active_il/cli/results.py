@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from active_il.experiments.scoring import Scores
 
 
-def print_run(folder: "RunFolder", summary: "Summary") -> None:
+def print_run(folder: RunFolder, summary: Summary) -> None:
     spent = f"{summary.steps:,} steps, {summary.episodes:,} episodes, {summary.queries:,} queries"
     if summary.solved:
         at = (summary.steps_to_solve, summary.episodes_to_solve, summary.queries_to_solve)
@@ -35,7 +35,7 @@ def print_run(folder: "RunFolder", summary: "Summary") -> None:
     print("Curves:", shlex.join(["tensorboard", "--logdir", str(folder.path)]))
 
 
-def print_scores_as_json(result: "Scores") -> None:
+def print_scores_as_json(result: Scores) -> None:
     scores = result.scores
     figures = {
         "mean": statistics.fmean(scores) if scores else None,
@@ -51,7 +51,7 @@ def print_scores_as_json(result: "Scores") -> None:
     print(json.dumps(figures))
 
 
-def print_scores(name: str, task: str, result: "Scores") -> None:
+def print_scores(name: str, task: str, result: Scores) -> None:
     played = len(result.scores)
     figure = f"{_spread(result.scores)} over {played} episodes" if played else "no game finished"
     print(f"{name} on {task}: {figure}")

@@ -54,7 +54,7 @@ class TabulatedSchedule:
         self.values = values
 
     @classmethod
-    def of(cls, schedule: Callable[[float], float]) -> "TabulatedSchedule":
+    def of(cls, schedule: Callable[[float], float]) -> TabulatedSchedule:
         try:
             values = np.array([schedule(left) for left in cls.GRID.tolist()], float)
         except Exception as error:

@@ -67,5 +67,5 @@ def _is_text(space: spaces.Space) -> bool:
 def _flattens(space: spaces.Space) -> bool:
     try:
         return isinstance(spaces.flatten_space(space), spaces.Box)
-    except (NotImplementedError, ValueError):
+    except NotImplementedError, ValueError:
         return False

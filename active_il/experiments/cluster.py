@@ -53,7 +53,7 @@ class Cluster:
         resources = ray.cluster_resources()
         self.cores, self.gpus = max(int(resources.get("CPU", 1)), 1), int(resources.get("GPU", 0))
 
-    def worker(self, size: int) -> "RayWorker":
+    def worker(self, size: int) -> RayWorker:
         """One of `size`, which share the cluster's GPUs evenly."""
         return RayWorker(self._ray, gpu_share(self.gpus, size))
 

@@ -223,7 +223,7 @@ class Config:
         return self.method or ("efd" if linear else "query")
 
     @classmethod
-    def from_mapping(cls, values: Mapping[str, Any]) -> "Config":
+    def from_mapping(cls, values: Mapping[str, Any]) -> Config:
         """Build from keys as people type them: with hyphens, a lone value for a list, or 1e5."""
         return cls(**clean_keys(values))
 
@@ -232,13 +232,13 @@ class Config:
         values = {key: getattr(self, key) for key in KEYS if key not in ("out", "port")}
         return {key: value for key, value in values.items() if value not in (None, (), {})}
 
-    def chosen(self) -> "Config":
+    def chosen(self) -> Config:
         """The config as the user gave it, before any default was filled in."""
         unset: dict[str, Any] = {key: KEYS[key].default for key in self.defaulted & KEYS.keys()}
         learner = {k: v for k, v in self.learner.items() if f"learner.{k}" not in self.defaulted}
         return replace(self, **unset, learner=learner, defaulted=frozenset())
 
-    def with_defaults(self, learner: Mapping[str, Any] = {}, **defaults: Any) -> "Config":
+    def with_defaults(self, learner: Mapping[str, Any] = {}, **defaults: Any) -> Config:
         """Fill in these values where the config has none, and note which those were."""
         new = {k: v for k, v in defaults.items() if getattr(self, k) in (None, ())}
         new = {key: value for key, value in new.items() if value not in (None, ())}

@@ -74,7 +74,7 @@ class RunFolder:
         self.heat_maps = self.path / "heat_maps.zip"
 
     @classmethod
-    def fresh(cls, stem: str) -> "RunFolder":
+    def fresh(cls, stem: str) -> RunFolder:
         """Claim the first free folder of runs/STEM, runs/STEM-2 and so on."""
         stem = "".join(c if c.isalnum() or c in "-_" else "-" for c in stem)
         for number in itertools.count(1):

@@ -59,7 +59,7 @@ def _is_whole(file: Path) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
             return archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError):
+    except zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError:
         return False
 
 

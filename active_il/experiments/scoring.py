@@ -76,7 +76,7 @@ class TeacherGames:
         calls: float = math.inf,
         step: int | None = None,
         film: Callable[[np.ndarray], None] | None = None,
-    ) -> Generator[float, None, None]:
+    ) -> Generator[float]:
         """Each game's score, until the budget or `calls` is spent. Call it in the pool's session.
 
         :param step: the step to log with each question; by default they are counted

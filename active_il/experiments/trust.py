@@ -72,7 +72,7 @@ def _untrusted(config: Config, named: Collection[str]) -> Iterator[str]:
         try:
             if _signature(_key(create=False), spec) not in config.signatures:
                 yield spec
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             yield spec
 
 

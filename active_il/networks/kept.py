@@ -16,7 +16,7 @@ class Kept(nn.Module):
         self.network = network.requires_grad_(False).eval()
         self.register_buffer("in_use", torch.tensor(False))
 
-    def train(self, mode: bool = True) -> "Kept":
+    def train(self, mode: bool = True) -> Kept:
         """It only ever predicts."""
         return super().train(False)
 

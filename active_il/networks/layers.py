@@ -37,12 +37,7 @@ def speed_up(network: nn.Module, *, channels_last: bool = True) -> None:
         elif type(module) is NatureCNN and channels_last:
             module.cnn[-1] = _Flatten()
     if channels_last:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def _is_recorded() -> bool:
-    """A trace or an export must hold only portable operations, and no test of the batch's size."""
-    return torch.jit.is_tracing() or torch.compiler.is_compiling()
+        network.to(memory_format=torch.channels_last)
 
 
 class _Linear(nn.Linear):
@@ -51,7 +46,7 @@ class _Linear(nn.Linear):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         rows = x.shape[0]  # no int while its size is traced
         large = type(rows) is int and rows * self.in_features * self.out_features >= _WORTH_ONEDNN
-        large = large and not _is_recorded()
+        large = large and not torch.compiler.is_compiling()  # an export must be portable
         if large and x.is_cpu and x.ndim == 2 and not torch.is_autocast_enabled("cpu"):
             product = _Product.apply if torch.is_grad_enabled() else _times_transposed
             return product(x, self.weight, self.bias)
@@ -82,6 +77,6 @@ class _Flatten(nn.Module):
     """nn.Flatten whose gradient comes back channels-last, which the layers below need for speed."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.requires_grad and not _is_recorded():
+        if x.requires_grad and not torch.compiler.is_compiling():
             x.register_hook(lambda grad: grad.contiguous(memory_format=torch.channels_last))
         return x.flatten(1)

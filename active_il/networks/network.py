@@ -68,7 +68,7 @@ class Network(BaseModel):
             self.features_extractor.calibrate(obs)
 
     @torch.no_grad()
-    def follow(self, other: "Network", share: float) -> None:
+    def follow(self, other: Network, share: float) -> None:
         """Move a share of the way to another network's weights, and take its buffers."""
         (weights, buffers), (other_weights, other_buffers) = self._tensors, other._tensors
         get_ema_multi_avg_fn(1 - share)(weights, other_weights, None)

@@ -35,7 +35,7 @@ class History:
     start_time: float | None = None
 
     @classmethod
-    def of(cls, fields: Mapping[str, Any]) -> "History":
+    def of(cls, fields: Mapping[str, Any]) -> History:
         """From a live model's attributes, or from the `data` of its zip."""
         returns = _readable(_returns, fields.get("ep_info_buffer"))
         return cls(
@@ -92,7 +92,7 @@ class History:
                 for key, seen in leaves(normalize(raw, statistics)).items()
                 if parts[key].dtype != np.uint8 or key in statistics
             ]
-        except (KeyError, ValueError):  # another task, or another number of environments
+        except KeyError, ValueError:  # another task, or another number of environments
             return False
         return bool(errors) and max(errors) <= tolerance
 
@@ -104,7 +104,7 @@ class History:
             total += odds_of_normalized(*(x.reshape(-1, s["mean"].size) for x in arrays)).sum()
         return total
 
-    def began_as(self, other: "History") -> bool:
+    def began_as(self, other: History) -> bool:
         """Whether both began from the same observations, as checkpoints of one run do."""
         both = self.wrapped and other.wrapped and self.family == other.family
         return both and np.array_equal(numbers(self.original), numbers(other.original))
@@ -114,7 +114,7 @@ def _readable(convert: Callable[[Any], Any], entry: Any) -> Any:
     """None for what cannot be read: the policy itself needs none of these fields."""
     try:
         return convert(read_field(entry))
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         return None
 
 

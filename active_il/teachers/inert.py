@@ -19,7 +19,7 @@ def read_field(entry: Any) -> Any:
 
 def inert_loads(data: bytes) -> Any:
     """Unpickle plain values and numeric arrays. Every other name becomes a `Stub`."""
-    return _InertUnpickler(io.BytesIO(data)).load()
+    return InertUnpickler(io.BytesIO(data)).load()
 
 
 class Stub:
@@ -30,7 +30,7 @@ class Stub:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.args = args
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "Stub":
+    def __call__(self, *args: Any, **kwargs: Any) -> Stub:
         return Stub()
 
     def __setstate__(self, state: Any) -> None:
@@ -64,7 +64,7 @@ def _numbers(kind: Stub, data: bytes) -> np.ndarray:
     return np.frombuffer(data, dtype)
 
 
-class _InertUnpickler(pickle.Unpickler):
+class InertUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return dict

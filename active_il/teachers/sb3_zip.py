@@ -11,7 +11,6 @@ import pickle
 import re
 import zipfile
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -25,6 +24,7 @@ from torch import nn
 from active_il.envs.observations import Obs
 from active_il.errors import InputError
 from active_il.teachers.inert import read_field
+from active_il.teachers.old_weights import read_old_weights
 from active_il.teachers.repacked import open_zip
 from active_il.teachers.sb3_spaces import read_action_space, read_space
 
@@ -106,8 +106,10 @@ def read_data(path: Path) -> dict[str, Any]:
 def read_weights(path: Path) -> Weights:
     packed = _read_member(path, "policy.pth")
     try:
-        with zipfile.ZipFile(io.BytesIO(packed)) if packed[:2] == b"PK" else nullcontext() as inner:
-            if inner and sum(item.file_size for item in inner.filelist) > MAX_BYTES["policy.pth"]:
+        if not packed.startswith(b"PK"):
+            return read_old_weights(packed)
+        with zipfile.ZipFile(io.BytesIO(packed)) as inner:
+            if sum(item.file_size for item in inner.filelist) > MAX_BYTES["policy.pth"]:
                 raise InputError(f"{path} is oversized: its weights unpack to over 2 GB")
         return uncompiled(torch.load(io.BytesIO(packed), map_location="cpu", weights_only=True))
     except (zipfile.BadZipFile, EOFError) as error:
@@ -156,7 +158,7 @@ def rebuild(path: Path, data: dict[str, Any], weights: Weights) -> StockNetwork:
     network = StockNetwork(
         space, actions, extractor, nn.Sequential(*layers), scale=scale, squashes=squashes
     )
-    return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last).eval()
 
 
 def _read_member(path: Path, member: Literal["data", "policy.pth"]) -> bytes:

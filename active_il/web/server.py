@@ -150,7 +150,7 @@ class Server:
                         credit.release()
                     elif reply := self.desk.receive(page, json.loads(message.data)):
                         await page.send_json(reply)
-        except (ValueError, RecursionError, ConnectionError):
+        except ValueError, RecursionError, ConnectionError:
             await page.close(code=WSCloseCode.POLICY_VIOLATION)
         finally:
             self._sockets.discard(page)

@@ -114,7 +114,7 @@ def test_limits_hold_and_answers_stay_through_failures_and_resumes(
     for move in moves:
         try:
             model.learn(9)
-        except (KeyboardInterrupt, TeacherError):
+        except KeyboardInterrupt, TeacherError:
             assert len(calls) in failing
         if move == "save":
             model.save(folder / "model")

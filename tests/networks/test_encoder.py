@@ -20,7 +20,6 @@ from active_il.networks.policy import QueryPolicy
 from active_il.networks.policy_parts import network_alone
 from active_il.networks.tensors import to_tensors
 
-pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
 CPU = torch.device("cpu")
 
 
@@ -138,14 +137,13 @@ EVERYTHING = spaces.Dict(
 )
 
 
-@pytest.mark.parametrize("how", ["trace", "export", "deepcopy", "pickle"])
+@pytest.mark.parametrize("how", ["export", "deepcopy", "pickle"])
 def test_a_copy_made_at_one_batch_size_works_at_another(how):
     net = network(EVERYTHING, net_arch=[512]).eval()  # wide enough for the oneDNN product
     batch = to_tensors(sample(EVERYTHING, 40), CPU, channels_last=False)
     net.calibrate(batch)
     few, any_size = take(batch, slice(3)), {key: {0: torch.export.Dim("n")} for key in batch}
     twin = {
-        "trace": lambda: torch.jit.trace(net, (few,), check_trace=False),
         "export": lambda: torch.export.export(net, (few,), dynamic_shapes=(any_size,)).module(),
         "deepcopy": lambda: copy.deepcopy(net),
         "pickle": lambda: pickle.loads(pickle.dumps(net)),

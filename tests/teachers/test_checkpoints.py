@@ -24,6 +24,7 @@ from active_il import QueryDQN, load_teacher, make_env
 from active_il.envs.observations import from_leaves, leaves, take
 from active_il.errors import InputError
 from active_il.teachers.checkpoints import fingerprint, load_checkpoint
+from active_il.teachers.sb3_zip import read_weights
 from tests.toys import BOMB, QUICK, Bomb, Chain, Counter, Signals
 
 SMALL = {kind: {"buffer_size": 10} for kind in (DQN, QRDQN, SAC, TD3, DDPG, TQC, CrossQ)}
@@ -248,6 +249,25 @@ def test_no_planted_pickle_runs():
     Path("vecnormalize.pkl").write_bytes(BOMB)
     with pytest.raises(InputError, match="no VecNormalize"):
         answers("agent.zip", "CartPole-v1", np.zeros((1, 4)))
+    assert not Path("marker").exists()
+
+
+def test_weights_from_before_pytorch_1_6_load_without_running_code():
+    model = made(PPO, "MlpPolicy", "CartPole-v1")
+
+    def stored(value, end=None):
+        torch.save(value, "old.pth", _use_new_zipfile_serialization=False)
+        return replace_member("policy.pth", lambda _: Path("old.pth").read_bytes()[:end])
+
+    weights = model.policy.state_dict()
+    weights["action_net.weight"] = weights["action_net.weight"].T.contiguous().T
+    torch.testing.assert_close(read_weights(Path(stored(weights))), weights, atol=0, rtol=0)
+    for hostile in (Bomb(), weights | {"more": Bomb()}):
+        with pytest.raises(InputError, match="more than weights"):
+            load_teacher(stored(hostile), "cartpole")
+    for end in (0, 10, 300, 1500, -5000, -1):
+        with pytest.raises(InputError, match="changed"):
+            load_teacher(stored(weights, end), "cartpole")
     assert not Path("marker").exists()
 
 
