@@ -3,7 +3,6 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,14 @@ from active_il.networks.tensors import laid_out, to_tensors
 
 WARM_UP = 8  # plain calls, which also make an optimiser's state
 MOST_CAPTURES = 64
-# On a CPU, larger inputs spend their time in the kernels, and a recording only adds copies.
+# Larger inputs spend their time in the kernels, and a recording only adds copies.
 MOST_RECORDED_BYTES = 2**18
 
 Function = Callable[..., Sequence[torch.Tensor]]
-_CAPTURING = threading.Lock()  # CUDA allows a process one capture at a time
 
 
 class Captured:
-    """A replay is a CUDA graph on a GPU, and a `Recording` on the CPU. It computes the same.
+    """On the CPU, a call is replayed from a `Recording`, which computes the same.
 
     So the function may do nothing but tensor operations, and may not look at a tensor's values.
     """
@@ -48,7 +46,8 @@ class Captured:
         :param weights: those that it reads, which also give the device
         :param key: all else that its operations depend on; None if it cannot be replayed
         """
-        if key is not None:
+        device = weights[-1].device
+        if key is not None and device.type == "cpu":
             arrays = [x for given in inputs if given is not None for x in leaves(given).values()]
             shapes = [(x.shape, x.dtype) for x in arrays]
             places = map(torch.Tensor.data_ptr, weights)
@@ -56,20 +55,19 @@ class Captured:
             with self._lock:
                 if capture := self._captures.get(key):
                     return capture.run(arrays)
-                if self._is_due(key, arrays, weights[-1]):
+                if self._is_due(key, arrays):
                     capture = self._captures[key] = _Capture(function, inputs, weights)
                     return capture.results()
-        device = weights[-1].device
         tensors = [None if given is None else to_tensors(given, device) for given in inputs]
         return [result.detach().cpu().numpy() for result in function(*tensors)]
 
-    def _is_due(self, key: Hashable, arrays: list[np.ndarray], weight: torch.Tensor) -> bool:
-        if weight.is_cpu and sum(x.nbytes for x in arrays) > MOST_RECORDED_BYTES:
+    def _is_due(self, key: Hashable, arrays: list[np.ndarray]) -> bool:
+        if sum(x.nbytes for x in arrays) > MOST_RECORDED_BYTES:
             return False
         if len(self._captures) == MOST_CAPTURES:
             return False
         self._calls[key] += 1
-        return self._calls[key] > WARM_UP and (weight.is_cpu or weight.is_cuda)
+        return self._calls[key] > WARM_UP
 
 
 class _Capture:
@@ -78,59 +76,25 @@ class _Capture:
     def __init__(
         self, function: Function, inputs: Sequence[Any], weights: Sequence[torch.Tensor]
     ) -> None:
-        device = weights[-1].device
         # While they are held, no other weights can come to lie at their addresses.
         self._weights = [weight.detach() for weight in weights]
         self._inputs: list[np.ndarray] = []
 
         def own_copy(array: np.ndarray) -> torch.Tensor:
             tensor = to_tensors(array, torch.device("cpu")).clone()
-            tensor = tensor if device.type == "cpu" else tensor.pin_memory()
             self._inputs.append(tensor.numpy())
             return tensor
 
         tensors = [None if given is None else map_obs(own_copy, given) for given in inputs]
-        capture = self._record if device.type == "cpu" else self._graph
-        self._outputs = [result.detach().numpy() for result in capture(function, tensors, device)]
+        with Recording() as self._recording:
+            results = function(*tensors)
+        self._outputs = [result.detach().numpy() for result in results]
 
     def run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         for own, array in zip(self._inputs, arrays, strict=True):
             own[...] = laid_out(array)
-        self._replay()
+        self._recording.replay()
         return self.results()
 
     def results(self) -> list[np.ndarray]:
         return [output.copy() for output in self._outputs]
-
-    def _record(self, function: Function, tensors: list, device: torch.device) -> Any:
-        with Recording() as recording:
-            self._replay: Callable[[], None] = recording.replay
-            return function(*tensors)
-
-    def _graph(self, function: Function, tensors: list, device: torch.device) -> Any:
-        graph = torch.cuda.CUDAGraph()
-
-        def send(tensor: torch.Tensor) -> torch.Tensor:
-            return tensor.to(device, non_blocking=True)
-
-        def replay() -> None:
-            with torch.cuda.device(device):
-                graph.replay()
-                for output, result in zip(outputs, results, strict=True):
-                    output.copy_(result, non_blocking=True)
-                torch.cuda.current_stream().synchronize()
-
-        with _CAPTURING, torch.cuda.device(device):
-            how: Any = {"stream": _stream(device), "capture_error_mode": "thread_local"}
-            with torch.cuda.graph(graph, **how):
-                results = function(*(None if x is None else map_obs(send, x) for x in tensors))
-        results = [result.detach() for result in results]
-        outputs = [torch.empty_like(x, device="cpu", pin_memory=True) for x in results]
-        self._replay = replay
-        replay()
-        return outputs
-
-
-@cache
-def _stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)

@@ -89,11 +89,10 @@ def _is_fused(optimizer: Optimizer) -> bool:
 def _fused_step(optimizer: Any, rate: torch.Tensor, skip: torch.Tensor) -> None:
     """`found_inf` is how torch's gradient scaler skips a step without looking at a tensor."""
     group = optimizer.param_groups[0]
-    before = {name: group[name] for name in ("lr", "capturable")}
-    group.update(lr=rate, capturable=rate.is_cuda and torch.cuda.is_current_stream_capturing())
+    before, group["lr"] = group["lr"], rate
     optimizer.found_inf = skip
     try:
         optimizer.step()
     finally:
-        group.update(before)
+        group["lr"] = before
         del optimizer.found_inf
