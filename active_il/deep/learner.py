@@ -1,6 +1,7 @@
 """What QueryDQN and QuerySAC share: turning their arguments into parts, and wiring those."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -269,7 +270,8 @@ class Learner(OffPolicyAlgorithm):
             return
         if isinstance(method, str) and ":" not in method and method != ABSENT_RULE:
             raise unknown("method", method, self.METHODS)
-        self.method, self.recipe = ABSENT_RULE, OWN_RULE
+        self.method = ABSENT_RULE
+        self.recipe = replace(OWN_RULE, defaults=self.METHODS["query"].defaults)
         self.rule = None if method == ABSENT_RULE else load_rule(method)
 
     def _resolve(self, given: dict[str, Any], settings: dict[str, Any], env: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
-from active_il import QueryDQN, QuerySAC, Teacher, load_teacher, make_env
+from active_il import AskRule, QueryDQN, QuerySAC, Teacher, load_teacher, make_env
 from active_il.deep.sac_settings import PLAIN
 from active_il.errors import InputError, TeacherError
 from tests.toys import QUICK, Signals
@@ -132,3 +132,13 @@ def test_each_learner_names_the_other_for_the_wrong_actions():
         QuerySAC("MlpPolicy", "cartpole")
     with pytest.raises(InputError, match="QuerySAC for a Box"):
         QueryDQN("MlpPolicy", "Pendulum-v1")
+
+
+def test_a_rule_of_ones_own_is_paced_as_the_default_rule_is():
+    class Anywhere(AskRule):
+        def score(self, view):
+            return np.zeros(len(view.values))
+
+    own, default = (QuerySAC("MlpPolicy", Aim(), method=m, **SMALL) for m in (Anywhere, "query"))
+    assert own.settings() == default.settings()
+    assert own.settings()["query_rate"] == 0.2
