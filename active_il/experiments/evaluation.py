@@ -109,7 +109,7 @@ class Evaluator:
         playing = [self._start(game, *waiting.pop()) for game in self._games[:games]]
         # Two halves take turns, so that native emulators run while the policy thinks.
         halves = [playing[::2], playing[1::2]] if self.task.atari else [playing]
-        with tuned_for(None):
+        with tuned_for():
             for half in halves:
                 self._act(policy, half)
             while any(halves):

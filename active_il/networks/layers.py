@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
+from torch.backends.cpu import get_cpu_capability
 
 # Below this many multiplications, oneDNN's set-up outweighs its gain.
 _WORTH_ONEDNN = 4_000_000
@@ -31,8 +32,9 @@ def takes_channels_last(network: nn.Module) -> bool:
 
 
 def speed_up(network: nn.Module, *, channels_last: bool = True) -> None:
+    wide = torch.backends.mkldnn.is_available() and get_cpu_capability() == "AVX512"
     for module in list(network.modules()):
-        if type(module) is nn.Linear and torch.backends.mkldnn.is_available():
+        if type(module) is nn.Linear and wide:
             module.__class__ = _Linear
         elif type(module) is NatureCNN and channels_last:
             module.cnn[-1] = _Flatten()
@@ -41,7 +43,7 @@ def speed_up(network: nn.Module, *, channels_last: bool = True) -> None:
 
 
 class _Linear(nn.Linear):
-    """Large products go through oneDNN: torch's default, MKL, has half its speed on AMD."""
+    """Large products go through oneDNN: MKL has half its speed on AMD chips with AVX-512."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         rows = x.shape[0]  # no int while its size is traced

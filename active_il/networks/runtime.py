@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 import torch
-from torch import nn
 
 from active_il.errors import InputError
 
-# Below this, a second thread costs more than it gives, and the emulator can use the core.
-SMALL_NETWORK = 1_000_000
+# Weights times batch size. Below this, a second thread gives little, and the emulator can use the
+# core.
+SMALL_UPDATE = 32_000_000
 
 
 def check_device(device: torch.device | str) -> None:
@@ -25,11 +25,11 @@ def check_device(device: torch.device | str) -> None:
 
 
 @contextmanager
-def tuned_for(network: nn.Module | None) -> Iterator[None]:
-    """One thread for a small network, and no denormals, which slow a CPU many times over."""
+def tuned_for(update_size: int = 0) -> Iterator[None]:
+    """One thread for small updates, and no denormals, which slow a CPU many times over."""
     threads = torch.get_num_threads()
     was_flushing = float(torch.tensor(1e-40) * 1) == 0
-    if network is None or sum(p.numel() for p in network.parameters()) < SMALL_NETWORK:
+    if update_size < SMALL_UPDATE:
         torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     # Once it has freed a block this large, glibc keeps such blocks for reuse, and batches stop

@@ -76,7 +76,7 @@ class QuerySACPolicy(SACPolicy):
 
     @property
     def trained_network(self) -> nn.Module:
-        return self.actor
+        return nn.ModuleList([self.actor, self.critic])
 
     @property
     def reward_scale(self) -> float:
