@@ -62,8 +62,7 @@ class TrainingLearner(Learner):
             self._start_schedules(total, restart=reset_num_timesteps)
             self.pool.start_rate_at(self.num_timesteps)
             callback.on_training_start(locals(), globals())
-            n_weights = sum(weight.numel() for weight in self.policy.trained_network.parameters())
-            with tuned_for(n_weights * self.batch_size):
+            with tuned_for(self.policy.n_trained_weights * self.batch_size):
                 self._run_until(total, self.rollout, callback, log_interval)
         self.asker.take_in()
         with self.ledger.naming_recovery():

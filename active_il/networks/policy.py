@@ -88,6 +88,10 @@ class QueryPolicy(DQNPolicy):
     def trained_network(self) -> nn.Module:
         return self.q_net
 
+    @property
+    def n_trained_weights(self) -> int:
+        return sum(weight.numel() for weight in self.q_net.parameters())
+
     def values_for(self, obs: Obs) -> tuple[np.ndarray, bool]:
         """The actions' values for one observation or a batch, and whether it was a batch."""
         if self.training:

@@ -76,7 +76,11 @@ class QuerySACPolicy(SACPolicy):
 
     @property
     def trained_network(self) -> nn.Module:
-        return nn.ModuleList([self.actor, self.critic])
+        return self.actor
+
+    @property
+    def n_trained_weights(self) -> int:
+        return sum(w.numel() for part in (self.actor, self.critic) for w in part.parameters())
 
     @property
     def reward_scale(self) -> float:
